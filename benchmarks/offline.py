@@ -13,9 +13,9 @@ from benchmarks import events
 from benchmarks.bench import consumed, durations, seconds
 from stream_psi.baseline.count import count
 from stream_psi.baseline.file import load
+from stream_psi.config.rules import Rules
 from stream_psi.evaluator.compare import compare
-from stream_psi.evaluator.rules import Rules
-from stream_psi.offline.frames import read_frame
+from stream_psi.readers.frames import read_frame
 
 MILLION = 1_000_000
 

@@ -10,20 +10,21 @@ from typing import Any, Literal, Self
 import pandas as pd
 
 from stream_psi.baseline import file
+from stream_psi.baseline.build import amended, fit_with_warnings, narrowed, wanted_by
 from stream_psi.baseline.frozen import FrozenBaseline
 from stream_psi.baseline.grid import Bandwidth
 from stream_psi.baseline.infer import has_values
 from stream_psi.baseline.spec import FeatureSpec, Spec, load_spec
-from stream_psi.columns import length
-from stream_psi.config import Judging
-from stream_psi.documents import validate
+from stream_psi.config.drift import DriftSettings
+from stream_psi.config.rules import Distance, Rules
+from stream_psi.config.validation import validate
 from stream_psi.errors import InputError
-from stream_psi.evaluator.report import Comparison, FeatureResult
-from stream_psi.evaluator.rules import Distance, Rules
-from stream_psi.offline import batch
-from stream_psi.offline.frames import read_frame, read_values
-from stream_psi.offline.options import Grain
-from stream_psi.offline.records import records
+from stream_psi.evaluator.results import Comparison, FeatureResult
+from stream_psi.events.columns import length
+from stream_psi.readers.frames import read_frame, read_values
+from stream_psi.readers.options import Grain
+from stream_psi.reports.comparison import compare_chunks
+from stream_psi.reports.records import records
 
 
 def psi(
@@ -67,12 +68,12 @@ def psi(
         columns["weights"] = read_values(weights, True)
         if length(columns["weights"]) != length(columns["sample"]):
             raise InputError("`weights` needs one number for each value of `expected`.")
-    baseline = batch.fit_aloud(
+    baseline = fit_with_warnings(
         columns, validate(Spec, spec | ({} if own.edges else {"bins": bins}), "psi")
     ).baseline
     current = {"sample": read_values(actual, baseline.columns["sample"])}
-    rules = validate(Judging, {"epsilon": epsilon}, "psi").rules()
-    (result,) = batch.compare_chunks(baseline, [current], rules).features
+    rules = validate(DriftSettings, {"epsilon": epsilon}, "psi").rules()
+    (result,) = compare_chunks(baseline, [current], rules).features
     if method == "binning":
         return result.psi
     if result.density_psi is None:
@@ -135,10 +136,10 @@ class Baseline:
         given = (
             load_spec(Path(spec)) if isinstance(spec, str | PathLike) else validate(Spec, spec or {}, "spec")
         )
-        settled = batch.amended(given, _names(columns), bins)
+        settled = amended(given, _names(columns), bins)
         needs_data = frame is not None and settled.columns() != []
-        data = read_frame(frame, batch.wanted_by(settled), others=not settled.features) if needs_data else {}
-        fitted = batch.fit_aloud(data, settled)
+        data = read_frame(frame, wanted_by(settled), others=not settled.features) if needs_data else {}
+        fitted = fit_with_warnings(data, settled)
         return cls(fitted.baseline, fitted.skipped)
 
     @classmethod
@@ -180,9 +181,9 @@ class Baseline:
             "distances": distances,
         }
         settings |= {"alpha": alpha, "epsilon": epsilon, "min_events": min_events}
-        rules = validate(Judging, settings, "compare").rules()
-        baseline = batch.narrowed(self._frozen, _names(columns))
-        comparison = batch.compare_chunks(baseline, [read_frame(frame, baseline.columns)], rules)
+        rules = validate(DriftSettings, settings, "compare").rules()
+        baseline = narrowed(self._frozen, _names(columns))
+        comparison = compare_chunks(baseline, [read_frame(frame, baseline.columns)], rules)
         return Result(comparison.events, comparison.features)
 
 

@@ -1,8 +1,13 @@
-"""The host's clocks, as a value that a test can replace."""
+"""Units of time, and the host's clocks as a value that a test can replace."""
 
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+
+HOUR_MS = 3_600_000
+
+# From one time up to another, in milliseconds.
+Period = tuple[int, int]
 
 
 @dataclass(frozen=True)

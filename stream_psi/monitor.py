@@ -3,12 +3,14 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from stream_psi import config
-from stream_psi.accumulator.tracks import HOUR_MS, Track
 from stream_psi.baseline import file
 from stream_psi.baseline.frozen import FrozenBaseline, digest
+from stream_psi.clock import HOUR_MS
+from stream_psi.config.monitor import MessageSettings, MonitorSettings
+from stream_psi.config.root import Config
+from stream_psi.config.rules import BANDS, Rules
 from stream_psi.errors import InputError, suggestion
-from stream_psi.evaluator.rules import BANDS, Rules
+from stream_psi.store.series import PaneSeries
 
 # Time for one turn of the loop, and for replicas' clocks to differ.
 _KEEP_MARGIN_MS = 10_000
@@ -16,7 +18,7 @@ _KEEP_MARGIN_MS = 10_000
 
 @dataclass(frozen=True)
 class Monitor:
-    settings: config.Monitor
+    settings: MonitorSettings
     baseline: FrozenBaseline
 
     def __post_init__(self) -> None:
@@ -40,7 +42,7 @@ class Monitor:
     def rules(self) -> Rules:
         return self.settings.rules()
 
-    def tracks(self, topic_id: str) -> dict[int, Track]:
+    def tracks(self, topic_id: str) -> dict[int, PaneSeries]:
         """A track for each step that the windows and the history need."""
         settings = self.settings
         keep = {HOUR_MS: settings.history.ms} if settings.history.ms else {}
@@ -48,11 +50,11 @@ class Monitor:
         for window in settings.windows:
             keep[window.step_ms] = max(keep.get(window.step_ms, 0), window.reach_ms + window.step_ms + slack)
         shape = settings.model_dump(
-            include=set(config.Message.model_fields) - {"schema_file"}, exclude_defaults=True
+            include=set(MessageSettings.model_fields) - {"schema_file"}, exclude_defaults=True
         )
         source = digest((settings.topic, shape))
         return {
-            step: Track(self.name, self.baseline.bins_hash, source, topic_id, step, keep_ms)
+            step: PaneSeries(self.name, self.baseline.bins_hash, source, topic_id, step, keep_ms)
             for step, keep_ms in keep.items()
         }
 
@@ -82,7 +84,7 @@ class Monitor:
         return total + len(self.settings.windows) * (6 + self.baseline.shape[0])
 
 
-def load_monitors(settings: config.Config) -> tuple[Monitor, ...]:
+def load_monitors(settings: Config) -> tuple[Monitor, ...]:
     """Reads each monitor's baseline, and refuses a config that would export more than `max_series`."""
     monitors = tuple(Monitor(monitor, file.load(monitor.baseline)) for monitor in settings.monitors)
     if (series := sum(monitor.series for monitor in monitors)) > settings.max_series:

@@ -12,11 +12,14 @@ import pytest
 import typer
 import yaml
 
-from stream_psi import config
 from stream_psi.baseline.spec import FeatureSpec, Spec
 from stream_psi.cli.main import app
+from stream_psi.config.drift import Bands
+from stream_psi.config.loading import load_config
+from stream_psi.config.monitor import MonitorSettings, WindowSettings
+from stream_psi.config.root import Config
+from stream_psi.config.validation import Section, validate
 from stream_psi.demo.credit_model import applicants
-from stream_psi.documents import Section, validate
 from stream_psi.monitor import load_monitors
 from tests.support import ROOT, MonitorProcess
 
@@ -51,9 +54,9 @@ def training(tmp_path):
 @pytest.mark.parametrize(
     ("page", "heading", "model"),
     [
-        ("docs/config.md", "## Top level", config.Config),
-        ("docs/config.md", "## A monitor", config.Monitor),
-        ("docs/config.md", "## A window", config.Window),
+        ("docs/config.md", "## Top level", Config),
+        ("docs/config.md", "## A monitor", MonitorSettings),
+        ("docs/config.md", "## A window", WindowSettings),
         ("docs/baselines.md", "## The spec", Spec),
         ("docs/baselines.md", "for a sample that was down-sampled |", FeatureSpec),
     ],
@@ -71,20 +74,16 @@ def test_the_documented_defaults_are_the_real_ones():
                 (document.setdefault(section[0], {}) if section else document)[name] = default.strip("`")
         return document
 
-    bare = validate(config.Config, {"monitors": [MONITOR]}, "bare")
-    full = validate(
-        config.Config, {**given("## Top level"), "monitors": [MONITOR | given("## A monitor")]}, "docs"
-    )
+    bare = validate(Config, {"monitors": [MONITOR]}, "bare")
+    full = validate(Config, {**given("## Top level"), "monitors": [MONITOR | given("## A monitor")]}, "docs")
     assert full.monitors[0].rules() == bare.monitors[0].rules()
-    assert full.monitors[0].model_copy(update={"bands": config.Bands()}) == bare.monitors[0]
+    assert full.monitors[0].model_copy(update={"bands": Bands()}) == bare.monitors[0]
     assert full.model_copy(update={"monitors": bare.monitors}) == bare
 
 
 def test_every_config_key_is_in_the_manual():
     manual = " ".join(page.read_text() for page in PAGES)
-    models = [
-        model for model in vars(config).values() if isinstance(model, type) and issubclass(model, Section)
-    ]
+    models = [*Section.__subclasses__(), MonitorSettings]
     assert [
         key for model in models for key in model.model_fields if not re.search(rf"\b{key}[`:.]", manual)
     ] == []
@@ -113,20 +112,20 @@ def test_links_options_and_yaml_examples_are_valid(page):
     for document in map(yaml.safe_load, blocks(page, "yaml")):
         if set(document) <= set(Spec.model_fields) and "bands" not in str(document):
             validate(Spec, document, page)
-        elif set(document) <= set(config.Monitor.model_fields):
-            validate(config.Monitor, MONITOR | document, page)
-        elif set(document) <= set(config.Config.model_fields) and "file:" not in yaml.dump(document).split():
-            validate(config.Config, {"monitors": [MONITOR]} | document, page)
+        elif set(document) <= set(MonitorSettings.model_fields):
+            validate(MonitorSettings, MONITOR | document, page)
+        elif set(document) <= set(Config.model_fields) and "file:" not in yaml.dump(document).split():
+            validate(Config, {"monitors": [MONITOR]} | document, page)
 
 
 def test_the_example_spec_and_config_work_with_every_line_uncommented(tmp_path, training):
     shutil.copytree(ROOT / "config", tmp_path, dirs_exist_ok=True)
     stream_psi(tmp_path, re.search("stream-psi .*", (tmp_path / "spec.yaml").read_text())[0])
     path = tmp_path / "config.yaml"
-    assert len(load_monitors(config.load_config(path, {}))[0].settings.windows) == 2
+    assert len(load_monitors(load_config(path, {}))[0].settings.windows) == 2
     path.write_text(re.sub("(?m)^( +)# ", r"\1", path.read_text()))
     environ = {"STREAM_PSI_KAFKA__SASL__PASSWORD": "secret"}
-    assert len(load_monitors(config.load_config(path, environ))[0].settings.windows) == 4
+    assert len(load_monitors(load_config(path, environ))[0].settings.windows) == 4
 
 
 def test_getting_started_leads_from_a_training_file_to_a_severe_band(tmp_path, training, kafka):

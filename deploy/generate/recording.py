@@ -6,7 +6,7 @@ would raise nothing, and `keep_firing_for` runs out whether or not there is news
 
 from dataclasses import dataclass, field
 
-from stream_psi.evaluator.rules import ALERT_P_VALUE
+from stream_psi.config.rules import ALERT_P_VALUE
 
 STEP_SECONDS = 30
 REVIEW = "15m"

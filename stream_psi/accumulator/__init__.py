@@ -1,1 +1,1 @@
-"""Columns to integer counts per time pane, the store that holds them, and window totals."""
+"""Counts columns into time panes, and sums panes into windows."""

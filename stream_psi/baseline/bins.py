@@ -9,7 +9,15 @@ from typing import Literal, TypeAlias
 import numpy as np
 from msgspec import Struct
 
-from stream_psi.columns import NULL_MARKERS, Column, Indices, as_coded, as_numbers, float32_twins, label
+from stream_psi.events.columns import (
+    NULL_MARKERS,
+    Column,
+    Indices,
+    as_dictionary,
+    as_numbers,
+    float32_twins,
+    label,
+)
 
 Side: TypeAlias = Literal["left", "right"]
 
@@ -117,7 +125,7 @@ class CategoricalBins(Struct, frozen=True, dict=True, forbid_unknown_fields=True
 
     def place(self, column: Column) -> Indices:
         """`bin[event]`."""
-        coded, other = as_coded(column), len(self.categories)
+        coded, other = as_dictionary(column), len(self.categories)
         bins = np.array([self._bin_of.get(label(value), other) for value in coded.distinct], np.intp)
         return bins.take(coded.codes)
 

@@ -5,7 +5,7 @@ import numpy as np
 from stream_psi.baseline.bins import Bins, NumericBins
 from stream_psi.baseline.frozen import Cells, FrozenBaseline, Segments
 from stream_psi.baseline.grid import Grid
-from stream_psi.columns import Column, Columns, Floats, Indices, Ints, as_numbers, length, take
+from stream_psi.events.columns import Column, Columns, Floats, Indices, Ints, as_numbers, length, take
 
 # Rows at a time: few enough that the passes over them stay in the processor's cache.
 _BLOCK = 1 << 16

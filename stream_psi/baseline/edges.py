@@ -8,7 +8,7 @@ from itertools import pairwise
 import numpy as np
 
 from stream_psi.baseline.bins import Edge, Side
-from stream_psi.columns import Floats, float32_twins, margins
+from stream_psi.events.columns import Floats, float32_twins, margins
 
 
 def quantile_edges(ordered: Floats, weights: Floats | None, bins: int) -> tuple[Edge, ...]:

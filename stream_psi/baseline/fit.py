@@ -15,20 +15,20 @@ from stream_psi.baseline.edges import FITTERS, given_edges
 from stream_psi.baseline.frozen import Cells, Feature, FrozenBaseline, Sample, Segments
 from stream_psi.baseline.grid import Grid
 from stream_psi.baseline.spec import FeatureSpec, Spec
-from stream_psi.columns import (
+from stream_psi.errors import InputError, suggestion
+from stream_psi.events.columns import (
     NULL_MARKERS,
     Column,
     Columns,
     Floats,
     Indices,
-    as_coded,
+    as_dictionary,
     as_numbers,
     label,
     length,
     number,
     take,
 )
-from stream_psi.errors import InputError, suggestion
 
 CATEGORIES = 50
 _FEW_ROWS = 10
@@ -156,7 +156,7 @@ def _numeric(name: str, own: FeatureSpec, spec: Spec, column: Column, rows: _Row
 
 
 def _commonest(column: Column, weights: Floats | None, most: int | None) -> CategoricalBins:
-    coded = as_coded(column)
+    coded = as_dictionary(column)
     mass: Counter[str] = Counter()
     totals = np.bincount(coded.codes, weights, len(coded.distinct)).tolist()
     for value, total in zip(coded.distinct, totals, strict=True):

@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from stream_psi.baseline.bins import Bins, CategoricalBins, NumericBins
 from stream_psi.baseline.grid import Grid
-from stream_psi.columns import Floats, Ints, margins
+from stream_psi.events.columns import Floats, Ints, margins
 
 
 class Sample(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple, Self, TypeAlias
 import numpy as np
 from msgspec import Struct
 
-from stream_psi.columns import Floats, Indices
+from stream_psi.events.columns import Floats, Indices
 
 Bandwidth: TypeAlias = Literal["scott", "silverman"]
 

@@ -6,7 +6,7 @@ import re
 
 import numpy as np
 
-from stream_psi.columns import Coded, Column, Numbers, as_numbers, label, number
+from stream_psi.events.columns import Column, DictionaryColumn, NumericColumn, as_numbers, label, number
 
 # With more distinct values than this, the commonest of them speak for the column.
 _SURVEYED = 2000
@@ -27,7 +27,7 @@ _TIME_RANGES = (*_EPOCH_RANGES, (19000101, 21001231), (36526, 54789))
 
 
 def has_values(column: Column) -> bool:
-    if isinstance(column, Numbers):
+    if isinstance(column, NumericColumn):
         return not np.isnan(column.values).all() or (
             column.invalid is not None and bool(column.invalid.any())
         )
@@ -36,7 +36,7 @@ def has_values(column: Column) -> bool:
 
 def is_numeric(column: Column) -> bool:
     """Mostly numbers, but neither a 0/1 flag nor zero-padded codes."""
-    if isinstance(column, Coded):
+    if isinstance(column, DictionaryColumn):
         if _are_padded_codes(column):
             return False
         readings = [(number(value), rows) for value, rows in _survey(column)]
@@ -56,7 +56,7 @@ def reason_to_skip(name: str, column: Column, *, numeric: bool) -> str | None:
     named_id = not _ID_WORDS.isdisjoint(words)
     if numeric:
         return _reason_among_numbers(as_numbers(column), words, named_id=named_id)
-    if isinstance(column, Numbers):
+    if isinstance(column, NumericColumn):
         return None
     survey = _survey(column)
     rows = sum(count for _, count in survey)
@@ -69,7 +69,7 @@ def reason_to_skip(name: str, column: Column, *, numeric: bool) -> str | None:
     return None
 
 
-def _are_padded_codes(column: Coded) -> bool:
+def _are_padded_codes(column: DictionaryColumn) -> bool:
     """One stray 00 among amounts does not make codes of them."""
     texts = {code: value.strip() for code, value in enumerate(column.distinct) if isinstance(value, str)}
     padded = [code for code, text in texts.items() if _PADDED.fullmatch(text)]
@@ -79,7 +79,7 @@ def _are_padded_codes(column: Coded) -> bool:
     return len(widths) == 1 or bool(np.isin(column.codes, padded).mean() >= 0.02)
 
 
-def _reason_among_numbers(numbers: Numbers, words: list[str], *, named_id: bool) -> str | None:
+def _reason_among_numbers(numbers: NumericColumn, words: list[str], *, named_id: bool) -> str | None:
     named_time = words[-1] in ("at", "on") or not _TIME_WORDS.isdisjoint(words)
     named_counter = words[-1] in _COUNTER_WORDS or words[-1].endswith("id")
     start = numbers.values[:_MANY]
@@ -104,7 +104,7 @@ def _reason_among_numbers(numbers: Numbers, words: list[str], *, named_id: bool)
     return "an identifier" if is_id and distinct == len(values) else None
 
 
-def _survey(column: Coded) -> list[tuple[object, int]]:
+def _survey(column: DictionaryColumn) -> list[tuple[object, int]]:
     """The commonest values that are not missing, each with its number of rows."""
     rows = np.bincount(column.codes, minlength=len(column.distinct))
     commonest = np.argsort(-rows, kind="stable")[: _SURVEYED + 10]

@@ -8,8 +8,9 @@ from pydantic import BeforeValidator, Field, PlainValidator, model_validator
 
 from stream_psi.baseline.bins import Side
 from stream_psi.baseline.grid import Bandwidth
-from stream_psi.columns import label
-from stream_psi.documents import Section, read_yaml, validate
+from stream_psi.config.validation import Section, validate
+from stream_psi.config.yaml_loader import read_yaml
+from stream_psi.events.columns import label
 
 MAX_BINS = 1000
 

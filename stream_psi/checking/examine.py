@@ -6,17 +6,18 @@ from functools import cached_property
 
 import numpy as np
 
-from stream_psi import config, paths
-from stream_psi.accumulator import event_time
 from stream_psi.baseline.bins import NumericBins
 from stream_psi.baseline.frozen import Feature
 from stream_psi.checking.guesses import Layout, format_advice
-from stream_psi.columns import Coded, Floats, as_coded, label, number
-from stream_psi.consumer import events
+from stream_psi.config.durations import UNIT_MS
+from stream_psi.config.services import RegistrySettings
 from stream_psi.consumer.client import Records
-from stream_psi.consumer.decoder import Decoder
+from stream_psi.decoding.decoded import REASONS as DECODING_REASONS
+from stream_psi.decoding.decoder import Decoder
+from stream_psi.events import paths, time_checks
+from stream_psi.events.columns import DictionaryColumn, Floats, as_dictionary, label, number
+from stream_psi.events.times import PER_SECOND, times_ms
 from stream_psi.monitor import Monitor
-from stream_psi.times import PER_SECOND, times_ms
 
 # A smaller share of rejected events is a warning.
 FAILING_SHARE = 0.05
@@ -35,7 +36,7 @@ class Finding:
 
 
 @dataclass(frozen=True)
-class Tally:
+class FieldCounts:
     """How many events have a value for a column, lack one, or hold something that is not a number."""
 
     name: str
@@ -52,7 +53,7 @@ class Examination:
         self,
         monitor: Monitor,
         decoder: Decoder,
-        registry: config.Registry | None,
+        registry: RegistrySettings | None,
         records: Records,
         now_ms: int,
     ) -> None:
@@ -63,16 +64,16 @@ class Examination:
         self.filtered = len(self._events.rejected.get("filtered", ()))
 
     @cached_property
-    def tallies(self) -> dict[str, Tally]:
+    def tallies(self) -> dict[str, FieldCounts]:
         tallies = {}
         for name, column in self._events.columns.items():
-            if isinstance(column, Coded):
+            if isinstance(column, DictionaryColumn):
                 missing, invalid = _labels(column).count(None), 0
             else:
                 invalid = 0 if column.invalid is None else int(column.invalid.sum())
                 missing = int(np.isnan(column.values).sum()) - invalid
             path = self._settings.fields.get(name, name)
-            tallies[name] = Tally(name, path, self.events - missing - invalid, missing, invalid)
+            tallies[name] = FieldCounts(name, path, self.events - missing - invalid, missing, invalid)
         return tallies
 
     def findings(self) -> Iterator[Finding]:
@@ -90,10 +91,10 @@ class Examination:
         chosen = [self._records.values[at] for at in np.unique(self._events.messages)]
         return Layout(self._decoder.format, self._settings.rows, chosen or self._records.values)
 
-    def _raw(self, path: str, *, filtered: bool) -> Coded:
+    def _raw(self, path: str, *, filtered: bool) -> DictionaryColumn:
         update = {"fields": {path: path}, "time": None, "where": self._settings.where if filtered else {}}
         decoder = Decoder(self._settings.model_copy(update=update), {path: False}, self._registry)
-        return as_coded(decoder.decode(self._records.values).columns[path])
+        return as_dictionary(decoder.decode(self._records.values).columns[path])
 
     def _rejections(self) -> Iterator[Finding]:
         rejected = {reason: at for reason, at in self._events.rejected.items() if reason != "filtered"}
@@ -106,7 +107,7 @@ class Examination:
             yield Finding(
                 total >= FAILING_SHARE * (total + self.events),
                 f"{len(messages):,} rejected as {reason}, such as partition {partition}, offset {offset}: "
-                f"{events.REASONS[reason]}.{advice}",
+                f"{DECODING_REASONS[reason]}.{advice}",
             )
 
     def _filters(self) -> Iterator[Finding]:
@@ -129,7 +130,7 @@ class Examination:
                 text += f" Events have {len(seen):,} distinct value(s) at {path}, and none is listed."
         yield Finding(True, text)
 
-    def _column(self, tally: Tally, feature: Feature | None) -> Iterator[Finding]:
+    def _column(self, tally: FieldCounts, feature: Feature | None) -> Iterator[Finding]:
         counts = np.array(feature.whole.counts) / sum(feature.whole.counts) if feature else None
         if tally.missing == self.events:
             taken = [other.path for other in self.tallies.values()]
@@ -165,14 +166,14 @@ class Examination:
     def _times(self) -> Iterator[Finding]:
         stamps = self._records.timestamps_ms[self._events.messages]
         times = stamps.astype(np.float64) if self._events.times_ms is None else self._events.times_ms
-        wrong = event_time.unbelievable(times, stamps, self._now_ms, self._settings.max_skew.ms)
+        wrong = time_checks.invalid_times(times, stamps, self._now_ms, self._settings.max_skew.ms)
         good = ~np.logical_or.reduce(list(wrong.values()))
         shift = self._shift_advice((times - stamps)[(stamps >= 0) & ~np.isnan(times)])
         for reason, mask in wrong.items():
             if mask.any():
                 yield Finding(
                     bool((~good).mean() >= FAILING_SHARE),
-                    f"{mask.sum():,} rejected as {reason}: {event_time.REASONS[reason]}."
+                    f"{mask.sum():,} rejected as {reason}: {time_checks.REASONS[reason]}."
                     f"{self._time_advice() or shift}",
                 )
         if not good.any():
@@ -201,7 +202,7 @@ class Examination:
 
         def believable(unit: str | None) -> int:
             times = times_ms(column, unit, time.timezone)
-            return int(((times > event_time.EARLIEST_MS) & (times < 2 * self._now_ms)).sum())
+            return int(((times > time_checks.EARLIEST_MS) & (times < 2 * self._now_ms)).sum())
 
         if (best := max([time.unit, *PER_SECOND], key=believable)) != time.unit:
             return f" The values look like epoch numbers in {best}: set `time.unit: {best}`."
@@ -219,13 +220,13 @@ class Examination:
         return f" Event times are {abs(quarters) / 4:g} hours {side} their records': check `time.timezone`."
 
 
-def _labels(column: Coded) -> list[str | None]:
+def _labels(column: DictionaryColumn) -> list[str | None]:
     labels = list(map(label, column.distinct))
     return [labels[code] for code in column.codes.tolist()]
 
 
 def _span(ms: float) -> str:
     for unit, name in (("d", "days"), ("h", "hours"), ("m", "minutes")):
-        if ms >= 2 * config.UNIT_MS[unit]:
-            return f"{ms / config.UNIT_MS[unit]:,.0f} {name}"
+        if ms >= 2 * UNIT_MS[unit]:
+            return f"{ms / UNIT_MS[unit]:,.0f} {name}"
     return f"{ms / 1000:.0f} seconds"

@@ -7,10 +7,11 @@ from contextlib import suppress
 from difflib import get_close_matches
 from itertools import islice
 
-from stream_psi import config, paths
-from stream_psi.consumer.message_format import Format
-from stream_psi.consumer.registry import HEADER_BYTES
-from stream_psi.paths import Steps
+from stream_psi.config.monitor import MessageSettings
+from stream_psi.decoding.message_format import Format
+from stream_psi.decoding.registry import HEADER_BYTES
+from stream_psi.events import paths
+from stream_psi.events.paths import Steps
 
 _MESSAGES = 100
 _ROWS = 3
@@ -78,7 +79,7 @@ def _last_key(steps: Steps) -> str:
     return "".join(filter(str.isalnum, key.casefold()))
 
 
-def format_advice(message: config.Message, values: Sequence[bytes | None]) -> str:
+def format_advice(message: MessageSettings, values: Sequence[bytes | None]) -> str:
     """A sentence, with a leading space, on what most of these rejected messages look like."""
     looks = Counter(_look(value) for value in values[:_MESSAGES] if value)
     look = max(looks, key=looks.__getitem__, default=None)

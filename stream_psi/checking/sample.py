@@ -6,7 +6,7 @@ from contextlib import closing
 
 import numpy as np
 
-from stream_psi import config
+from stream_psi.config.services import KafkaSettings
 from stream_psi.consumer.client import PositionLost, Records
 from stream_psi.consumer.connect import connect
 from stream_psi.errors import ServiceError
@@ -15,7 +15,7 @@ RECORDS = 1000
 WAIT_S = 10
 
 
-def latest_records(settings: config.Kafka, topic: str) -> Records | None:
+def latest_records(settings: KafkaSettings, topic: str) -> Records | None:
     """About RECORDS of them, taken evenly from the partitions' ends, or None if there are none."""
     if settings.group_id:
         # This tries the permission for the group, and does not join it.

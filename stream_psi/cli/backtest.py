@@ -13,8 +13,8 @@ from stream_psi.cli.period_options import ConfigArgument, MonitorOption, chosen_
 from stream_psi.errors import InputError
 
 if TYPE_CHECKING:
-    from stream_psi.offline.alerts import Alert
-    from stream_psi.offline.backtest import Backtest
+    from stream_psi.backtest.alerts import Alert
+    from stream_psi.backtest.run import Backtest
 
 
 def backtest(
@@ -64,10 +64,11 @@ def backtest(
     sheet: files.SheetOption = None,
 ) -> None:
     """Try a config's windows and alerts on a file of past events."""
-    from stream_psi.config import Duration, load_config
-    from stream_psi.offline import backtest as backtests
-    from stream_psi.offline.binned import column_at, read_binned
-    from stream_psi.offline.row_times import RowTimes
+    from stream_psi.backtest import run as backtests
+    from stream_psi.backtest.binned import column_at, read_binned
+    from stream_psi.config.durations import Duration
+    from stream_psi.config.loading import load_config
+    from stream_psi.readers.row_times import RowTimes
 
     options = files.file_options(encoding, delimiter, decimal, header_row, empty_rows, sheet)
     monitors = chosen_monitors(load_config(config), monitor)
@@ -95,7 +96,7 @@ def backtest(
     if output_format == "json":
         _print_json(results)
         return
-    from stream_psi.cli.backtest_tables import print_backtest, print_conclusions
+    from stream_psi.backtest.tables import print_backtest, print_conclusions
 
     if output_format == "csv":
         _print_csv(results)
@@ -107,8 +108,8 @@ def backtest(
 
 
 def _print_csv(results: Sequence["Backtest"]) -> None:
-    from stream_psi.exporter.spreadsheet import write_csv
-    from stream_psi.offline.backtest import COLUMNS, window_rows
+    from stream_psi.backtest.run import COLUMNS, window_rows
+    from stream_psi.reports.spreadsheet import write_csv
 
     out = io.TextIOWrapper(sys.stdout.buffer, "utf-8", "backslashreplace", newline="")
     write_csv(out, COLUMNS, (row for result in results for rows in window_rows(result) for row in rows))
@@ -119,7 +120,7 @@ def _print_json(results: Sequence["Backtest"]) -> None:
     """The windows are written a block at a time, one to a line, since there may be millions."""
     import msgspec
 
-    from stream_psi.offline.backtest import COLUMNS, window_rows
+    from stream_psi.backtest.run import COLUMNS, window_rows
 
     row_type, encoder = msgspec.defstruct("Row", COLUMNS, gc=False), msgspec.json.Encoder()
     write, comma = sys.stdout.buffer.write, b""
@@ -134,8 +135,8 @@ def _print_json(results: Sequence["Backtest"]) -> None:
 
 
 def _summary(result: "Backtest") -> dict[str, object]:
-    from stream_psi.offline.backtest import iso_times
-    from stream_psi.offline.quiet import as_yaml
+    from stream_psi.backtest.thresholds import as_yaml
+    from stream_psi.events.times import iso_times
 
     first, last = iso_times(result.period)
     suggested = {
@@ -166,7 +167,7 @@ def _summary(result: "Backtest") -> dict[str, object]:
 
 
 def _alert(alert: "Alert") -> dict[str, object]:
-    from stream_psi.offline.backtest import iso_times
+    from stream_psi.events.times import iso_times
 
     start, end = (None if ms is None else iso_times([ms])[0] for ms in (alert.start_ms, alert.end_ms))
     return {"band": alert.band, "start": start, "end": end, "features": alert.features}

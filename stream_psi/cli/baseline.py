@@ -7,7 +7,7 @@ import typer
 
 from stream_psi.cli import file_options as files
 from stream_psi.errors import InputError
-from stream_psi.offline.options import FileOptions
+from stream_psi.readers.options import FileOptions
 
 if TYPE_CHECKING:
     from stream_psi.baseline.fit import Fitted
@@ -38,9 +38,9 @@ def build(
     sheet: files.SheetOption = None,
 ) -> None:
     """Freeze bins and counts, from data or from a spec's published table."""
+    from stream_psi.baseline.build import without
     from stream_psi.baseline.file import save
-    from stream_psi.cli.tables import print_overview
-    from stream_psi.offline.batch import without
+    from stream_psi.reports.tables import print_overview
 
     for source in (data, spec):
         if source and source.exists() and output.exists() and source.samefile(output):
@@ -60,9 +60,9 @@ def show(
     columns: ColumnsOption = None,
 ) -> None:
     """Print a baseline's bins and counts."""
+    from stream_psi.baseline.build import narrowed
     from stream_psi.baseline.file import load
-    from stream_psi.cli.tables import print_baseline
-    from stream_psi.offline.batch import narrowed
+    from stream_psi.reports.tables import print_baseline
 
     frozen = load(baseline)
     print_baseline(frozen, narrowed(frozen, names_in(columns)).features)
@@ -71,16 +71,16 @@ def show(
 def fit_file(
     data: Path | None, spec_file: Path | None, columns: str | None, bins: str | None, options: FileOptions
 ) -> "Fitted":
+    from stream_psi.baseline.build import amended, fit_with_warnings, wanted_by
     from stream_psi.baseline.spec import Spec, load_spec
-    from stream_psi.offline import batch
-    from stream_psi.offline.files import read_whole
+    from stream_psi.readers.files import read_whole
 
-    spec = batch.amended(load_spec(spec_file) if spec_file else Spec(), names_in(columns), bins)
+    spec = amended(load_spec(spec_file) if spec_file else Spec(), names_in(columns), bins)
     if data is None or spec.columns() == []:
-        return batch.fit_aloud({}, spec)
+        return fit_with_warnings({}, spec)
     with files.progress_bar(data) as progress:
-        whole = read_whole(data, batch.wanted_by(spec), options, progress, others=not spec.features)
-    return batch.fit_aloud(whole, spec)
+        whole = read_whole(data, wanted_by(spec), options, progress, others=not spec.features)
+    return fit_with_warnings(whole, spec)
 
 
 def names_in(columns: str | None) -> list[str] | None:

@@ -9,14 +9,14 @@ import typer
 
 def check(config: Annotated[Path, typer.Argument(help="The YAML config.", metavar="CONFIG")]) -> None:
     """Validate a config, sample recent messages, and say which fields match. Changes nothing."""
-    from stream_psi.accumulator.database import check_reachable
     from stream_psi.checking.examine import Examination, Finding
     from stream_psi.checking.sample import latest_records
     from stream_psi.clock import Clock
-    from stream_psi.config import load_config
-    from stream_psi.consumer.decoder import Decoder
-    from stream_psi.exporter.terminal import say, show, table_of
+    from stream_psi.config.loading import load_config
+    from stream_psi.decoding.decoder import Decoder
     from stream_psi.monitor import load_monitors
+    from stream_psi.reports.terminal import say, show, table_of
+    from stream_psi.store.database import check_reachable
 
     settings = load_config(config)
     monitors = load_monitors(settings)

@@ -10,12 +10,12 @@ import typer
 
 from stream_psi.cli import file_options as files
 from stream_psi.cli.baseline import BinsOption, ColumnsOption, SpecOption, fit_file, names_in
+from stream_psi.config.rules import BANDS, Rules, Thresholds
 from stream_psi.errors import InputError
-from stream_psi.evaluator.rules import BANDS, Rules, Thresholds
-from stream_psi.offline.options import Grain
+from stream_psi.readers.options import Grain
 
 if TYPE_CHECKING:
-    from stream_psi.evaluator.report import Comparison
+    from stream_psi.evaluator.results import Comparison
 
 _FEATURE_BANDS = "NAME=MODERATE,SEVERE"
 
@@ -61,12 +61,13 @@ def compare(
     sheet: files.SheetOption = None,
 ) -> None:
     """Give each feature's PSI in a data file, worst first."""
+    from stream_psi.baseline.build import narrowed
     from stream_psi.baseline.file import is_baseline_file, load
-    from stream_psi.config import Judging
-    from stream_psi.documents import validate
-    from stream_psi.offline import batch
-    from stream_psi.offline.files import STDIN, read_chunks
-    from stream_psi.offline.names import AbsentColumnError
+    from stream_psi.config.drift import DriftSettings
+    from stream_psi.config.validation import validate
+    from stream_psi.readers.files import STDIN, read_chunks
+    from stream_psi.readers.names import AbsentColumnError
+    from stream_psi.reports.comparison import compare_chunks
 
     options = files.file_options(encoding, delimiter, decimal, header_row, empty_rows, sheet)
     settings = {
@@ -77,7 +78,7 @@ def compare(
         "min_events": min_events,
         "distances": names_in(distances) or (),
     }
-    rules = validate(Judging, settings, "Options").rules()
+    rules = validate(DriftSettings, settings, "Options").rules()
     if baseline == data == STDIN:
         raise InputError("Only one of BASELINE and DATA can be standard input.")
     if is_baseline_file(data):
@@ -91,21 +92,19 @@ def compare(
         )
     else:
         frozen, skipped = load(baseline), {}
-        chosen = batch.narrowed(frozen, names_in(columns))
+        chosen = narrowed(frozen, names_in(columns))
     if by == "segment" and not frozen.segments:
         raise InputError("The baseline has no segments. Build it with `segment_by` in its spec.")
     try:
         with files.progress_bar(data) as progress:
-            comparison = batch.compare_chunks(
-                chosen, read_chunks(data, chosen.columns, options, progress), rules
-            )
+            comparison = compare_chunks(chosen, read_chunks(data, chosen.columns, options, progress), rules)
     except AbsentColumnError as error:
         raise InputError(
             f"{error}\nRename or add it, or choose the features to compare with --columns."
         ) from None
 
     if output_format == "table":
-        from stream_psi.cli.tables import print_comparison
+        from stream_psi.reports.tables import print_comparison
 
         print_comparison(comparison, frozen, rules, by)
     elif output_format == "json":
@@ -134,8 +133,8 @@ def _print_json(comparison: "Comparison", about: dict[str, object]) -> None:
 
 
 def _print_csv(comparison: "Comparison", by: Grain) -> None:
-    from stream_psi.exporter.spreadsheet import write_csv
-    from stream_psi.offline.records import records
+    from stream_psi.reports.records import records
+    from stream_psi.reports.spreadsheet import write_csv
 
     text = io.StringIO()
     write_csv(text, *records(comparison, by))
@@ -143,7 +142,7 @@ def _print_csv(comparison: "Comparison", by: Grain) -> None:
 
 
 def _reason_to_fail(comparison: "Comparison", band: str, rules: Rules) -> str | None:
-    from stream_psi.offline.names import listed
+    from stream_psi.readers.names import listed
 
     if comparison.events < rules.min_events:
         return f"{comparison.events:,} events are too few to rule drift out (--min-events is {rules.min_events:,})"

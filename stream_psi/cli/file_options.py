@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from stream_psi.errors import InputError
-from stream_psi.offline.options import DecimalMark, EmptyRows, FileOptions
+from stream_psi.readers.options import DecimalMark, EmptyRows, FileOptions
 
 if TYPE_CHECKING:
-    from stream_psi.offline.files import Progress
+    from stream_psi.readers.files import Progress
 
 DATA_HELP = "CSV, TSV, JSON Lines, Parquet or xlsx, compressed or not; - is standard input."
 _QUIET_SECONDS = 1.0

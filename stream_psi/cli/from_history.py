@@ -21,13 +21,13 @@ def from_history(
     timezone: periods.TimezoneOption = "UTC",
 ) -> None:
     """Make a baseline from a period's stored counts. The bins stay, and so does the history."""
-    from stream_psi.accumulator.store import Store
     from stream_psi.baseline.file import load, save
-    from stream_psi.cli.tables import print_overview
-    from stream_psi.config import load_config
+    from stream_psi.config.loading import load_config
     from stream_psi.evaluator.compare import rebased
-    from stream_psi.exporter.review import review
-    from stream_psi.times import zone
+    from stream_psi.events.times import zone
+    from stream_psi.reports.period import review
+    from stream_psi.reports.tables import print_overview
+    from stream_psi.store.store import Store
 
     period, settings = periods.period_of(start, end, timezone), load_config(config)
     chosen, *others = periods.chosen_monitors(settings, monitor)

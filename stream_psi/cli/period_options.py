@@ -10,7 +10,7 @@ import typer
 from stream_psi.errors import InputError, suggestion
 
 if TYPE_CHECKING:
-    from stream_psi.config import Config
+    from stream_psi.config.root import Config
     from stream_psi.monitor import Monitor
 
 ConfigArgument = Annotated[Path, typer.Argument(help="The YAML config.", metavar="CONFIG")]
@@ -50,7 +50,7 @@ def period_of(start: str, end: str, timezone: str, prefix: str = "--") -> tuple[
 
 
 def _ms(text: str, timezone: str, option: str, days_later: int) -> int:
-    from stream_psi.times import zone
+    from stream_psi.events.times import zone
 
     local = zone(timezone)
     try:

@@ -35,11 +35,11 @@ def report(
     ] = None,
 ) -> None:
     """Write a period's report from the stored hourly counts. Needs no Kafka."""
-    from stream_psi.accumulator.store import Store
     from stream_psi.clock import Clock
-    from stream_psi.config import load_config
-    from stream_psi.exporter.review import review
-    from stream_psi.times import zone
+    from stream_psi.config.loading import load_config
+    from stream_psi.events.times import zone
+    from stream_psi.reports.period import review
+    from stream_psi.store.store import Store
 
     as_csv = output_format == "csv" or (output_format is None and output.suffix.lower() == ".csv")
     if by and not as_csv:
@@ -54,14 +54,14 @@ def report(
 
     text = io.StringIO()
     if as_csv:
-        from stream_psi.exporter.spreadsheet import write_csv
-        from stream_psi.offline.review_records import review_records
+        from stream_psi.reports.period_records import period_records
+        from stream_psi.reports.spreadsheet import write_csv
 
-        write_csv(text, *review_records(reviews, by or ("time" if every else "feature")))
+        write_csv(text, *period_records(reviews, by or ("time" if every else "feature")))
     else:
-        from stream_psi.exporter.review_html import review_html
+        from stream_psi.reports.period_html import period_html
 
-        text.write(review_html(reviews, Clock().now_ms()))
+        text.write(period_html(reviews, Clock().now_ms()))
     for own in reviews:
         for caution in own.cautions():
             typer.echo(f"{own.monitor.name!r}: {caution}", err=True)

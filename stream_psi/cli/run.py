@@ -24,10 +24,11 @@ def run(config: Annotated[Path, typer.Argument(help="The YAML config.", metavar=
     for number in STOPS:
         signal.signal(number, lambda *_: sys.exit(0))
 
-    from stream_psi.config import Config, load_config
+    from stream_psi.config.loading import load_config
+    from stream_psi.config.root import Config
     from stream_psi.exporter.server import serving
     from stream_psi.logs import configure_logs
-    from stream_psi.service import Service
+    from stream_psi.pipeline.service import Service
 
     def read_config() -> Config:
         return load_config(config)

@@ -1,1 +1,1 @@
-"""Kafka clients, read progress, and messages decoded into columns."""
+"""Kafka clients behind one protocol, with their logins, start offsets and watermarks."""

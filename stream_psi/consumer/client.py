@@ -7,7 +7,7 @@ from typing import Protocol
 
 import numpy as np
 
-from stream_psi.columns import Ints
+from stream_psi.events.columns import Ints
 
 
 class PositionLost(Exception):
@@ -23,7 +23,7 @@ class Topic:
 
 
 @dataclass(frozen=True)
-class Place:
+class OffsetAndTimestamp:
     offset: int
     timestamp_ms: int
 
@@ -77,7 +77,7 @@ class Client(Protocol):
     def end_offsets(self, partitions: Collection[int]) -> dict[int, int]:
         """High watermarks, which count records of open transactions too."""
 
-    def first_since(self, partitions: Collection[int], time_ms: int) -> dict[int, Place]:
+    def first_since(self, partitions: Collection[int], time_ms: int) -> dict[int, OffsetAndTimestamp]:
         """Each partition's first record stamped `time_ms` or later. One that has none is left out."""
 
     def owned(self, partitions: Collection[int]) -> set[int]:

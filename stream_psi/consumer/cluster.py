@@ -9,9 +9,9 @@ from concurrent.futures import Future, wait
 from contextlib import suppress
 from typing import TypeVar
 
-from stream_psi import config
+from stream_psi.config.services import KafkaSettings
 from stream_psi.consumer import diagnosis
-from stream_psi.consumer.client import Place, PositionLost, Records, Topic
+from stream_psi.consumer.client import OffsetAndTimestamp, PositionLost, Records, Topic
 from stream_psi.consumer.security import Tokens
 from stream_psi.errors import InputError, ServiceError, suggestion
 
@@ -43,11 +43,11 @@ class ClusterClient(ABC):
     is opened by `owned`, so a client that only asks joins no group.
     """
 
-    def __init__(self, settings: config.Kafka, topic: str) -> None:
+    def __init__(self, settings: KafkaSettings, topic: str) -> None:
         self._settings, self._topic = settings, topic
         sasl = settings.sasl
         self._tokens = Tokens(sasl, settings.tls) if sasl and sasl.mechanism == "OAUTHBEARER" else None
-        self._complaints: deque[str] = deque(maxlen=100)
+        self._errors: deque[str] = deque(maxlen=100)
         self._described: Topic | None = None
         self._is_reading = False
         # A rebalance puts a new set in `_assigned`, perhaps from a library's thread. `_owned` is the one that
@@ -80,7 +80,7 @@ class ClusterClient(ABC):
     def end_offsets(self, partitions: Collection[int]) -> dict[int, int]:
         return {partition: place.offset for partition, place in self._find(partitions, LATEST).items()}
 
-    def first_since(self, partitions: Collection[int], time_ms: int) -> dict[int, Place]:
+    def first_since(self, partitions: Collection[int], time_ms: int) -> dict[int, OffsetAndTimestamp]:
         places = self._find(partitions, max(time_ms, 0))
         return {partition: place for partition, place in places.items() if place.offset >= 0}
 
@@ -134,33 +134,33 @@ class ClusterClient(ABC):
             raise
         except Exception as error:
             if partitions is self._assigned:
-                cause = diagnosis.refusal([repr(error), *self._recent_complaints()], self._settings)
+                cause = diagnosis.refusal([repr(error), *self._recent_errors()], self._settings)
                 raise self._failure(cause or f"reading failed with {self._name_of(error)}.") from None
         if partitions is not self._assigned:
             raise PositionLost
         return result
 
-    def _find(self, partitions: Collection[int], time_ms: int) -> dict[int, Place]:
+    def _find(self, partitions: Collection[int], time_ms: int) -> dict[int, OffsetAndTimestamp]:
         return self._ask(lambda: self._list_offsets(partitions, time_ms)) if partitions else {}
 
     def _ask(self, question: Callable[[], T]) -> T:
         """Asks again until the deadline, so that a change of leader is no failure."""
         deadline = time.monotonic() + TIMEOUT_S
-        self._recent_complaints()
-        self._complaints.clear()
+        self._recent_errors()
+        self._errors.clear()
         answer = in_background(question)
         while not wait([answer], 0.1).done or answer.exception():
             error = answer.exception() if answer.done() else None
             if isinstance(error, InputError):
                 raise error
             if error:
-                self._complaints.append(repr(error))
-            if cause := diagnosis.refusal(self._recent_complaints(), self._settings):
+                self._errors.append(repr(error))
+            if cause := diagnosis.refusal(self._recent_errors(), self._settings):
                 raise self._failure(cause)
             if time.monotonic() > deadline:
                 if self._tokens:
                     self._tokens.current()
-                raise self._failure(diagnosis.outage(self._recent_complaints(), self._settings))
+                raise self._failure(diagnosis.outage(self._recent_errors(), self._settings))
             if error:
                 time.sleep(0.2)
                 answer = in_background(question)
@@ -171,8 +171,8 @@ class ClusterClient(ABC):
             f"Cannot read topic {self._topic!r} from Kafka at {self._settings.bootstrap_servers}: {cause}"
         )
 
-    def _recent_complaints(self) -> list[str]:
-        return list(self._complaints.copy())
+    def _recent_errors(self) -> list[str]:
+        return list(self._errors.copy())
 
     def _name_of(self, error: Exception) -> str:
         return type(error).__name__
@@ -189,7 +189,7 @@ class ClusterClient(ABC):
         """Asks about the group, which needs permission but changes nothing."""
 
     @abstractmethod
-    def _list_offsets(self, partitions: Collection[int], time_ms: int) -> dict[int, Place]:
+    def _list_offsets(self, partitions: Collection[int], time_ms: int) -> dict[int, OffsetAndTimestamp]:
         """Kafka's ListOffsets, uncommitted records included."""
 
     @abstractmethod

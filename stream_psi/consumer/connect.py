@@ -2,12 +2,12 @@
 
 from importlib.util import find_spec
 
-from stream_psi import config
+from stream_psi.config.services import KafkaSettings
 from stream_psi.consumer.client import Client
 from stream_psi.errors import missing_extra
 
 
-def connect(settings: config.Kafka, topic: str) -> Client:
+def connect(settings: KafkaSettings, topic: str) -> Client:
     """Raises `InputError` for settings that cannot work. The first `describe` tries the cluster."""
     has_librdkafka = find_spec("confluent_kafka") is not None
     if settings.client == "librdkafka" and not has_librdkafka:

@@ -6,7 +6,7 @@ A library's own words are matched but never quoted, since they can hold a secret
 import re
 from collections.abc import Iterable
 
-from stream_psi import config
+from stream_psi.config.services import KafkaSettings
 
 # Asking again will not mend these. The first match wins, so the more specific comes first.
 _REFUSALS = {
@@ -60,23 +60,23 @@ _SILENCE = (
 )
 
 
-def refusal(complaints: Iterable[str], settings: config.Kafka) -> str | None:
+def refusal(errors: Iterable[str], settings: KafkaSettings) -> str | None:
     """Why the cluster turned this client away, if it did."""
-    cause = _first_match(_REFUSALS, complaints)
+    cause = _first_match(_REFUSALS, errors)
     return cause and _filled(cause, settings)
 
 
-def outage(complaints: Iterable[str], settings: config.Kafka) -> str:
+def outage(errors: Iterable[str], settings: KafkaSettings) -> str:
     """The likeliest reason for getting no answer."""
-    return _filled(_first_match(_REFUSALS | _OUTAGES, complaints) or _SILENCE, settings)
+    return _filled(_first_match(_REFUSALS | _OUTAGES, errors) or _SILENCE, settings)
 
 
-def _first_match(causes: dict[str, str], complaints: Iterable[str]) -> str | None:
-    text = "\n".join(complaints)
+def _first_match(causes: dict[str, str], errors: Iterable[str]) -> str | None:
+    text = "\n".join(errors)
     return next((cause for pattern, cause in causes.items() if re.search(pattern, text, re.IGNORECASE)), None)
 
 
-def _filled(cause: str, settings: config.Kafka) -> str:
+def _filled(cause: str, settings: KafkaSettings) -> str:
     mechanism = settings.sasl and settings.sasl.mechanism
     credentials = (
         "the OAuth token. Check its expiry, issuer and audience"

@@ -19,14 +19,14 @@ from kafka import (
 from kafka.coordinator.assignors.range import RangePartitionAssignor
 from kafka.net.sasl.oauth import AbstractTokenProvider
 
-from stream_psi import config
-from stream_psi.columns import Ints
-from stream_psi.consumer.client import Place, PositionLost, Records, Topic
+from stream_psi.config.services import KafkaSettings
+from stream_psi.consumer.client import OffsetAndTimestamp, PositionLost, Records, Topic
 from stream_psi.consumer.cluster import TIMEOUT_S, TUNING, ClusterClient
 from stream_psi.consumer.kafka_python_group import Membership
 from stream_psi.consumer.options import dotted_options
 from stream_psi.consumer.security import Tokens, revealed, tls_context
 from stream_psi.errors import InputError, suggestion
+from stream_psi.events.columns import Ints
 
 _POSITION_LOST = (errors.OffsetOutOfRangeError, errors.LogTruncationError, errors.NoOffsetForPartitionError)
 
@@ -53,7 +53,7 @@ _CONNECTION_LOG.setLevel(logging.DEBUG)
 
 
 class KafkaPython(ClusterClient):
-    def __init__(self, settings: config.Kafka, topic: str) -> None:
+    def __init__(self, settings: KafkaSettings, topic: str) -> None:
         super().__init__(settings, topic)
         self._config: dict[str, Any] = {
             # A poll should take a whole fetch. If it leaves some, the next fetch is for the other partitions
@@ -77,8 +77,8 @@ class KafkaPython(ClusterClient):
         self._networks: list[Any] = []
         self._reading: list[TopicPartition] = []
         # A failed login or handshake is only logged: the caller just sees a timeout.
-        self._overhearing = _Overhearing(self._complaints)
-        _LIBRARY_LOG.addHandler(self._overhearing)
+        self._log_capture = LogCapture(self._errors)
+        _LIBRARY_LOG.addHandler(self._log_capture)
 
     def _open_network(self, **settings: Any) -> Any:
         """Kept so as to be closed: a constructor that cannot reach Kafka leaves its thread running."""
@@ -117,10 +117,12 @@ class KafkaPython(ClusterClient):
     def _try_group(self) -> None:
         self._administrator().list_group_offsets({self._settings.group_id: [TopicPartition(self._topic, 0)]})
 
-    def _list_offsets(self, partitions: Collection[int], time_ms: int) -> dict[int, Place]:
+    def _list_offsets(self, partitions: Collection[int], time_ms: int) -> dict[int, OffsetAndTimestamp]:
         wanted = {TopicPartition(self._topic, partition): time_ms for partition in partitions}
         found = self._administrator().list_partition_offsets(wanted, timeout_ms=TIMEOUT_S * 1000)
-        return {key.partition: Place(place.offset, place.timestamp) for key, place in found.items()}
+        return {
+            key.partition: OffsetAndTimestamp(place.offset, place.timestamp) for key, place in found.items()
+        }
 
     def _open_consumer(self) -> None:
         self._consumer = self._built(KafkaConsumer)
@@ -183,18 +185,18 @@ class KafkaPython(ClusterClient):
         self._consumer.close(autocommit=False, timeout_ms=2000)
 
     def _disconnect(self) -> None:
-        _LIBRARY_LOG.removeHandler(self._overhearing)
+        _LIBRARY_LOG.removeHandler(self._log_capture)
         for network in self._networks:
             network.close()
 
 
-class _Overhearing(logging.Handler):
-    def __init__(self, complaints: deque[str]) -> None:
+class LogCapture(logging.Handler):
+    def __init__(self, messages: deque[str]) -> None:
         super().__init__()
-        self._complaints = complaints
+        self._errors = messages
 
     def emit(self, record: logging.LogRecord) -> None:
-        self._complaints.append(record.getMessage()[:500])
+        self._errors.append(record.getMessage()[:500])
 
 
 class _TokenProvider(AbstractTokenProvider):  # type: ignore[misc]
@@ -205,7 +207,7 @@ class _TokenProvider(AbstractTokenProvider):  # type: ignore[misc]
         return self._tokens.current()
 
 
-def _security(settings: config.Kafka, tokens: Tokens | None) -> dict[str, object]:
+def _security(settings: KafkaSettings, tokens: Tokens | None) -> dict[str, object]:
     security: dict[str, object] = {"security_protocol": settings.protocol}
     if settings.protocol.endswith("SSL"):
         security["ssl_context"] = tls_context(settings.tls)

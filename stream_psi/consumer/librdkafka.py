@@ -17,13 +17,13 @@ from confluent_kafka import (
 )
 from confluent_kafka.admin import AdminClient, OffsetSpec  # type: ignore[attr-defined]
 
-from stream_psi import config
-from stream_psi.columns import Ints
-from stream_psi.consumer.client import Place, PositionLost, Records, Topic
+from stream_psi.config.services import KafkaSettings
+from stream_psi.consumer.client import OffsetAndTimestamp, PositionLost, Records, Topic
 from stream_psi.consumer.cluster import EARLIEST, LATEST, TIMEOUT_S, TUNING, ClusterClient
 from stream_psi.consumer.options import dotted_options
 from stream_psi.consumer.security import certificate_fault, revealed, tls_context
 from stream_psi.errors import InputError
+from stream_psi.events.columns import Ints
 
 T = TypeVar("T")
 
@@ -42,7 +42,7 @@ _OWN_NAMES = {"fetch.max.wait.ms": "fetch.wait.max.ms", "log.level": "log_level"
 
 
 class Librdkafka(ClusterClient):
-    def __init__(self, settings: config.Kafka, topic: str) -> None:
+    def __init__(self, settings: KafkaSettings, topic: str) -> None:
         super().__init__(settings, topic)
         self._config: dict[str, Any] = {
             "log_level": 0,
@@ -97,15 +97,15 @@ class Librdkafka(ClusterClient):
         return self._admin
 
     def _on_error(self, error: KafkaError) -> None:
-        self._complaints.append(repr(error))
+        self._errors.append(repr(error))
         # The library has the same words for an unknown CA, a wrong host name and an expired certificate.
         if broker := re.search(r"://\[?([^/]+?)\]?:(\d+)/.*certificate verify failed", repr(error)):
-            self._complaints.append(certificate_fault(self._settings.tls, broker[1], int(broker[2])))
+            self._errors.append(certificate_fault(self._settings.tls, broker[1], int(broker[2])))
 
-    def _recent_complaints(self) -> list[str]:
+    def _recent_errors(self) -> list[str]:
         if self._admin is not None:
             self._admin.poll(0)
-        return super()._recent_complaints()
+        return super()._recent_errors()
 
     def _name_of(self, error: Exception) -> str:
         return str(error.args[0].name()) if isinstance(error, KafkaException) else super()._name_of(error)
@@ -139,12 +139,14 @@ class Librdkafka(ClusterClient):
             if error.args[0].code() == KafkaError.GROUP_AUTHORIZATION_FAILED:
                 raise
 
-    def _list_offsets(self, partitions: Collection[int], time_ms: int) -> dict[int, Place]:
+    def _list_offsets(self, partitions: Collection[int], time_ms: int) -> dict[int, OffsetAndTimestamp]:
         spec = _ENDS[time_ms] if time_ms in _ENDS else OffsetSpec.for_timestamp(time_ms)
         wanted = {TopicPartition(self._topic, partition): spec for partition in partitions}
         answers = self._administrator().list_offsets(wanted, request_timeout=TIMEOUT_S)
         found = {key.partition: answer.result(TIMEOUT_S) for key, answer in answers.items()}
-        return {partition: Place(place.offset, place.timestamp) for partition, place in found.items()}
+        return {
+            partition: OffsetAndTimestamp(place.offset, place.timestamp) for partition, place in found.items()
+        }
 
     def _open_consumer(self) -> None:
         exactness = {

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Mapping
 
 import numpy as np
 
-from stream_psi.consumer.client import Place, PositionLost, Records, Topic
+from stream_psi.consumer.client import OffsetAndTimestamp, PositionLost, Records, Topic
 
 _POLL_RECORDS = 5000
 
@@ -50,7 +50,7 @@ class MemoryClient:
         with self._topic.changed:
             return {p: self._topic.starts[p] + len(self._topic.logs[p]) for p in partitions}
 
-    def first_since(self, partitions: Collection[int], time_ms: int) -> dict[int, Place]:
+    def first_since(self, partitions: Collection[int], time_ms: int) -> dict[int, OffsetAndTimestamp]:
         places = {}
         with self._topic.changed:
             for partition in partitions:
@@ -58,7 +58,7 @@ class MemoryClient:
                     self._topic.logs[partition], self._topic.starts[partition]
                 ):
                     if stamp >= time_ms:
-                        places[partition] = Place(offset, stamp)
+                        places[partition] = OffsetAndTimestamp(offset, stamp)
                         break
         return places
 

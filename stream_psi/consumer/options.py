@@ -2,7 +2,7 @@
 
 import re
 
-from stream_psi import config
+from stream_psi.config.services import KafkaSettings
 from stream_psi.errors import InputError
 
 _RESERVED = {
@@ -19,7 +19,7 @@ _RESERVED = {
 }
 
 
-def dotted_options(settings: config.Kafka) -> dict[str, str]:
+def dotted_options(settings: KafkaSettings) -> dict[str, str]:
     """Names as Kafka's own docs write them, such as `session.timeout.ms`."""
     options = {}
     for written, value in settings.options.items():

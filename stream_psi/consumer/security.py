@@ -12,7 +12,7 @@ from urllib.parse import quote_plus, urlencode
 
 from pydantic import SecretStr
 
-from stream_psi import config
+from stream_psi.config.services import Sasl, Tls
 from stream_psi.errors import InputError, ServiceError
 
 TOKEN_TIMEOUT_S = 5
@@ -23,9 +23,9 @@ def revealed(secret: SecretStr | None) -> str:
     return secret.get_secret_value() if secret else ""
 
 
-def tls_context(tls: config.Tls | None, section: str = "kafka.tls") -> ssl.SSLContext:
+def tls_context(tls: Tls | None, section: str = "kafka.tls") -> ssl.SSLContext:
     """Checks the server's certificate and name, against `ca_file` or else the system's CAs."""
-    tls = tls or config.Tls()
+    tls = tls or Tls()
     try:
         context = ssl.create_default_context(cafile=tls.ca_file)
     except OSError as error:
@@ -42,7 +42,7 @@ def tls_context(tls: config.Tls | None, section: str = "kafka.tls") -> ssl.SSLCo
     return context
 
 
-def certificate_fault(tls: config.Tls | None, host: str, port: int) -> str:
+def certificate_fault(tls: Tls | None, host: str, port: int) -> str:
     """What a TLS handshake with the server fails with, or nothing."""
     try:
         with socket.create_connection((host, port), timeout=2) as connection:
@@ -61,7 +61,7 @@ def _pem_fault(error: OSError) -> str | None:
 class Tokens:
     """The OAuth token to log in with now: a file's text, or one granted for client credentials."""
 
-    def __init__(self, sasl: config.Sasl, tls: config.Tls | None) -> None:
+    def __init__(self, sasl: Sasl, tls: Tls | None) -> None:
         self._sasl, self._tls = sasl, tls
         self._granted, self._renew_at = "", 0.0
 

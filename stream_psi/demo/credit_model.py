@@ -8,7 +8,7 @@ import numpy as np
 from stream_psi.baseline.fit import fit
 from stream_psi.baseline.frozen import FrozenBaseline
 from stream_psi.baseline.spec import Spec
-from stream_psi.columns import from_values
+from stream_psi.events.columns import from_values
 
 _UTILISATION_EDGES, _UTILISATION_POINTS = [0.15, 0.3, 0.45, 0.6, 0.75], [90, 75, 55, 35, 15, 0]
 _SPEC = {

@@ -5,10 +5,10 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from stream_psi.config.rules import DRIFTED
 from stream_psi.demo.traffic import CALM_S
-from stream_psi.evaluator.report import MonitorReport
-from stream_psi.evaluator.rules import DRIFTED
-from stream_psi.exporter.terminal import band_text
+from stream_psi.evaluator.results import MonitorReport
+from stream_psi.reports.terminal import band_text
 
 _BLOCKS = "▁▂▃▄▅▆▇█"
 _TREND_POINTS = 16

@@ -10,14 +10,14 @@ from rich.console import Console
 from rich.live import Live
 
 from stream_psi.baseline.file import save
-from stream_psi.config import Config
+from stream_psi.config.root import Config
+from stream_psi.config.validation import validate
 from stream_psi.consumer.memory import MemoryClient, MemoryTopic
 from stream_psi.demo import credit_model
 from stream_psi.demo.screen import screen
 from stream_psi.demo.traffic import Traffic, to_kafka, to_memory
-from stream_psi.documents import validate
 from stream_psi.exporter.server import serving
-from stream_psi.service import Service
+from stream_psi.pipeline.service import Service
 
 TOPIC = "stream-psi-demo"
 _TURN_S = 0.25

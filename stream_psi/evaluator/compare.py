@@ -8,13 +8,13 @@ from msgspec.structs import replace
 from stream_psi.baseline.bins import NumericBins
 from stream_psi.baseline.count import events_in
 from stream_psi.baseline.frozen import Cells, Feature, FrozenBaseline, Sample
-from stream_psi.columns import Ints
+from stream_psi.config.rules import BANDS, Rules
 from stream_psi.evaluator import movement
 from stream_psi.evaluator.density import density_psi
 from stream_psi.evaluator.distances import DISTANCES
 from stream_psi.evaluator.psi import Measures, adjusted_psi, measure, noise_floor
-from stream_psi.evaluator.report import BinResult, Comparison, FeatureResult, SegmentResult, Verdict
-from stream_psi.evaluator.rules import BANDS, Rules
+from stream_psi.evaluator.results import BinResult, Comparison, FeatureResult, SegmentResult, Verdict
+from stream_psi.events.columns import Ints
 
 
 def compare(baseline: FrozenBaseline, counts: Ints, rules: Rules) -> Comparison:
@@ -73,7 +73,7 @@ def _feature_result(
         BANDS[band] if known[row] and events[row] >= rules.min_events else "insufficient_data"
         for row, band in enumerate(measures.band.tolist())
     ]
-    freedom, scale = int(measures.freedom[0]), float(measures.scale[0])
+    dof, scale = int(measures.dof[0]), float(measures.scale[0])
     expected, actual = measures.expected[0], measures.actual[0]
     figures = (array.tolist() for array in (whole[cells.bins], expected, actual, measures.contributions[0]))
     bins = tuple(map(BinResult, feature.bins.labels, feature.whole.counts, *figures))
@@ -91,8 +91,8 @@ def _feature_result(
         psi=psi[0],
         band=bands[0],
         p_value=p_value[0],
-        noise_floor=noise_floor(freedom, scale, rules.alpha),
-        adjusted_psi=adjusted_psi(psi[0], freedom, scale),
+        noise_floor=noise_floor(dof, scale, rules.alpha),
+        adjusted_psi=adjusted_psi(psi[0], dof, scale),
         missing_ratio=bins[feature.bins.missing].ratio,
         invalid_ratio=bins[-1].ratio if isinstance(feature.bins, NumericBins) else None,
         out_of_range_ratio=int(whole[cells.out_of_range]) / events[0] if feature.range else None,

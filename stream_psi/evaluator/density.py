@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from stream_psi.baseline.grid import Bandwidth, Clusters, Grid
-from stream_psi.columns import Floats
 from stream_psi.evaluator.psi import contributions, shares
+from stream_psi.events.columns import Floats
 
 POINTS = 1000
 FLOOR = 1e-10

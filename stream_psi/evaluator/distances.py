@@ -6,9 +6,9 @@ import numpy as np
 
 from stream_psi.baseline.bins import NumericBins
 from stream_psi.baseline.frozen import Feature
-from stream_psi.columns import Floats
+from stream_psi.config.rules import Distance
 from stream_psi.evaluator.movement import ordered_shares
-from stream_psi.evaluator.rules import Distance
+from stream_psi.events.columns import Floats
 
 
 def jensen_shannon(feature: Feature, expected: Floats, actual: Floats) -> float:

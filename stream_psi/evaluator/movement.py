@@ -6,9 +6,9 @@ import numpy as np
 
 from stream_psi.baseline.bins import NumericBins
 from stream_psi.baseline.frozen import Feature
-from stream_psi.columns import Floats
-from stream_psi.evaluator.report import BinResult, Direction, SegmentResult, Verdict
-from stream_psi.evaluator.rules import DRIFTED
+from stream_psi.config.rules import DRIFTED
+from stream_psi.evaluator.results import BinResult, Direction, SegmentResult, Verdict
+from stream_psi.events.columns import Floats
 
 _MOVES: dict[Direction | None, str] = {
     "up": "Values moved up. ",

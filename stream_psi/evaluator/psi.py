@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import chdtrc, chdtri, rel_entr
 
-from stream_psi.columns import Floats, Indices, Ints
-from stream_psi.evaluator.rules import Rules, Thresholds
+from stream_psi.config.rules import Rules, Thresholds
+from stream_psi.events.columns import Floats, Indices, Ints
 
 
 def shares(counts: ArrayLike) -> Floats:
@@ -31,7 +31,7 @@ def contributions(expected: Floats, actual: Floats, epsilon: float) -> Floats:
 class Measures:
     """One figure for each pair of samples. Where either is empty, `known` is false and the rest means nothing.
 
-    `band` indexes `rules.BANDS`. `freedom` is one less than the occupied bins, and `scale` is 1/n + 1/m.
+    `band` indexes `rules.BANDS`. `dof` is one less than the occupied bins, and `scale` is 1/n + 1/m.
     """
 
     expected: Floats
@@ -41,7 +41,7 @@ class Measures:
     psi: Floats
     p_value: Floats
     band: Indices
-    freedom: Ints
+    dof: Ints
     scale: Floats
 
     def of(self, index: int) -> "Measures":
@@ -49,14 +49,14 @@ class Measures:
         return Measures(*(figures[index] for figures in vars(self).values()))
 
 
-def adjusted_psi(psi: float, freedom: int, scale: float) -> float:
+def adjusted_psi(psi: float, dof: int, scale: float) -> float:
     """PSI less what sampling alone adds to it on average."""
-    return max(0.0, psi - freedom * scale)
+    return max(0.0, psi - dof * scale)
 
 
-def noise_floor(freedom: int, scale: float, alpha: float) -> float:
+def noise_floor(dof: int, scale: float, alpha: float) -> float:
     """The PSI that sampling alone exceeds with chance `alpha`, after Yurdakul and Naranjo."""
-    return float(chdtri(freedom, alpha)) * scale if freedom else 0.0
+    return float(chdtri(dof, alpha)) * scale if dof else 0.0
 
 
 def measure(
@@ -76,10 +76,10 @@ def measure(
     n, m = np.where(known, n, 1), np.where(known, m, 1)
     pooled = (expected * n[..., None] + actual * m[..., None]) / (n + m)[..., None]
     g = 2 * (n * rel_entr(expected, pooled).sum(axis=-1) + m * rel_entr(actual, pooled).sum(axis=-1))
-    freedom = np.maximum((pooled > 0).sum(axis=-1) - 1, 0)
-    p_value = np.where(freedom > 0, chdtrc(np.maximum(freedom, 1), np.maximum(g, 0)), 1.0)
+    dof = np.maximum((pooled > 0).sum(axis=-1) - 1, 0)
+    p_value = np.where(dof > 0, chdtrc(np.maximum(dof, 1), np.maximum(g, 0)), 1.0)
 
     band = np.where(
         psi < thresholds.moderate, 0, np.where(p_value < rules.alpha, 2 + (psi >= thresholds.severe), 1)
     )
-    return Measures(expected, actual, terms, known, psi, p_value, band, freedom, 1 / n + 1 / m)
+    return Measures(expected, actual, terms, known, psi, p_value, band, dof, 1 / n + 1 / m)

@@ -4,12 +4,12 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from stream_psi.columns import Ints
+from stream_psi.events.columns import Ints
 
 
-def window_end(read_through_ms: int, delay_ms: int, step_ms: int) -> int:
+def window_end(watermark_ms: int, delay_ms: int, step_ms: int) -> int:
     """The last pane boundary that every partition has been read past, by `delay_ms` or more."""
-    return (read_through_ms - delay_ms) // step_ms * step_ms
+    return (watermark_ms - delay_ms) // step_ms * step_ms
 
 
 def coverage(period: tuple[int, int], step_ms: int, unread: Iterable[tuple[int, int]]) -> float:

@@ -1,1 +1,1 @@
-"""A report as Prometheus metrics, a live page, or an HTML document."""
+"""Serves the live results: Prometheus metrics, the page and its JSON."""

@@ -8,8 +8,8 @@ from prometheus_client.core import Metric, Sample
 from prometheus_client.registry import Collector
 
 from stream_psi import __version__
-from stream_psi.evaluator.report import FeatureResult, MonitorReport, Report, WindowReport
-from stream_psi.evaluator.rules import BANDS, STATUSES
+from stream_psi.config.rules import BANDS, STATUSES
+from stream_psi.evaluator.results import FeatureResult, MonitorReport, Report, WindowReport
 
 PREFIX = "stream_psi"
 
@@ -100,7 +100,7 @@ def _of_monitor(monitor: MonitorReport, labels: dict[str, str]) -> Iterator[_Poi
     for reason, records in monitor.throughput.rejected.items():
         yield _Point("records_rejected_total", {**labels, "reason": reason}, records)
     yield _Point("consumer_lag_records", labels, monitor.lag_records)
-    for name, time_ms in (("read_through", monitor.read_through_ms), ("last_event", monitor.last_event_ms)):
+    for name, time_ms in (("read_through", monitor.watermark_ms), ("last_event", monitor.last_event_ms)):
         yield _Point(f"{name}_timestamp_seconds", labels, time_ms and time_ms / 1000)
     for feature in monitor.baseline.features:
         own, thresholds = {**labels, "feature": feature.name}, monitor.rules.thresholds_of(feature.name)

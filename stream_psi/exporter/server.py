@@ -15,11 +15,11 @@ from cheroot import wsgi
 from cheroot.ssl.builtin import BuiltinSSLAdapter
 from prometheus_client import make_wsgi_app
 
-from stream_psi.config import Address, Http
+from stream_psi.config.services import Address, Http
 from stream_psi.errors import InputError, ServiceError
-from stream_psi.evaluator.report import Report
-from stream_psi.exporter.api import report_json
+from stream_psi.evaluator.results import Report
 from stream_psi.exporter.metrics import registry_for
+from stream_psi.exporter.report_json import report_json
 
 log = logging.getLogger(__name__)
 

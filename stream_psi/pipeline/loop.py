@@ -9,20 +9,20 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from stream_psi import config
-from stream_psi.accumulator.event_time import MAX_AHEAD_MS
-from stream_psi.accumulator.store import Overtaken, Store
-from stream_psi.accumulator.tracks import Track, TrackState
 from stream_psi.clock import Clock
+from stream_psi.config.services import RegistrySettings
 from stream_psi.consumer.client import Client, PositionLost, Records, Topic
-from stream_psi.consumer.progress import Progress
+from stream_psi.consumer.watermarks import WatermarkTracker
 from stream_psi.errors import InputError, ServiceError
 from stream_psi.evaluator.hints import hints
+from stream_psi.events.time_checks import MAX_AHEAD_MS
 from stream_psi.logs import Throttle
 from stream_psi.monitor import Monitor
-from stream_psi.pipeline.intake import Intake
-from stream_psi.pipeline.placement import place
-from stream_psi.pipeline.watch import Watch, unknown
+from stream_psi.pipeline.ingestor import Ingestor
+from stream_psi.pipeline.offsets import resolve_offsets
+from stream_psi.pipeline.window_evaluator import WindowEvaluator, unknown
+from stream_psi.store.series import PaneSeries, SeriesState
+from stream_psi.store.store import OffsetConflict, Store
 
 log = logging.getLogger(__name__)
 
@@ -36,45 +36,45 @@ _MAX_SETBACK_MS = MAX_AHEAD_MS // 2
 
 
 class TopicLoop:
-    """`reports` and `turned_s` may be read from any thread, and `stop` set. All else belongs to one thread."""
+    """`reports` and `last_run_s` may be read from any thread, and `stop` set. All else belongs to one thread."""
 
     def __init__(
         self,
         monitors: Sequence[Monitor],
         connect: Callable[[], Client],
         store: Store,
-        registry: config.Registry | None,
+        registry: RegistrySettings | None,
         clock: Clock,
     ) -> None:
         self._connect, self._store, self._clock = connect, store, clock
         self._throttle = Throttle(clock.steady_s)
-        self.intakes = [Intake(monitor, registry, self._throttle) for monitor in monitors]
+        self.intakes = [Ingestor(monitor, registry, self._throttle) for monitor in monitors]
         self.reports = tuple(unknown(intake.monitor, intake.throughput) for intake in self.intakes)
-        self.turned_s = self._expired_s = clock.steady_s()
+        self.last_run_s = self._expired_s = clock.steady_s()
         self.stop = threading.Event()
         self._name = monitors[0].settings.topic
         self._epoch_ms = self._clock_epoch_ms()
         self._client: Client | None = None
         self._topic: Topic | None = None
         self._placed = False
-        self._watches: list[Watch] = []
-        self._progress = Progress()
+        self._watches: list[WindowEvaluator] = []
+        self._progress = WatermarkTracker()
         self._ends: dict[int, int] = {}
 
     def open(self) -> None:
-        """Connects and loads the state. Unlike `turn`, it raises if a service cannot be used."""
-        with suppress(PositionLost, Overtaken):
+        """Connects and loads the state. Unlike `run_once`, it raises if a service cannot be used."""
+        with suppress(PositionLost, OffsetConflict):
             self._resume()
             self._publish()
 
     def run(self) -> None:
         while not self.stop.is_set():
             # Each turn ends just after a whole second, which is where panes end.
-            if not self.turn((1010 - self._clock.now_ms() % 1000) / 1000):
+            if not self.run_once((1010 - self._clock.now_ms() % 1000) / 1000):
                 self.stop.wait(_RETRY_S)
         self.close()
 
-    def turn(self, read_for_s: float) -> bool:
+    def run_once(self, read_for_s: float) -> bool:
         """Reads, stores and reports once. Never raises, and says whether every service could be used."""
         try:
             self._check_clock()
@@ -82,14 +82,14 @@ class TopicLoop:
             self._read(client, self._clock.steady_s() + read_for_s)
             self._store_counts(client)
             self._publish()
-        except (PositionLost, Overtaken):
+        except (PositionLost, OffsetConflict):
             self._placed = False
             self.stop.wait(_REST_S)
         except Exception as error:
             self._fail(error)
             return False
         finally:
-            self.turned_s = self._clock.steady_s()
+            self.last_run_s = self._clock.steady_s()
         return True
 
     def close(self) -> None:
@@ -103,15 +103,17 @@ class TopicLoop:
         if self._topic is None or topic.id != self._topic.id:
             if self._topic:
                 log.warning("Topic %s was recreated. Its windows start again from the new topic.", self._name)
-            self._watches = [Watch(intake.monitor, self._store, topic.id) for intake in self.intakes]
-            self._progress, self._ends = Progress(), {}
+            self._watches = [
+                WindowEvaluator(intake.monitor, self._store, topic.id) for intake in self.intakes
+            ]
+            self._progress, self._ends = WatermarkTracker(), {}
         self._topic = topic
         owned = client.owned(topic.partitions)
         if not owned <= set(topic.partitions):
             raise PositionLost
-        states: list[dict[Track, TrackState]] = []
+        states: list[dict[PaneSeries, SeriesState]] = []
         for intake, watch in zip(self.intakes, self._watches, strict=True):
-            own, lost = place(
+            own, lost = resolve_offsets(
                 intake.monitor, watch.tracks, client, topic, owned, self._store, self._clock.now_ms()
             )
             intake.throughput = replace(intake.throughput, lost=intake.throughput.lost + lost)

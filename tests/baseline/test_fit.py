@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from stream_psi.baseline.fit import fit
 from stream_psi.baseline.spec import Spec, load_spec
-from stream_psi.columns import from_values
 from stream_psi.errors import InputError
+from stream_psi.events.columns import from_values
 from tests.support.counting import columns_of, compared, fitted
 
 METHODS = [{}, {"method": "uniform"}, {"edges": [-0.7, 0.1, 0.3]}, {"edges": [0.1, 0.7], "closed": "right"}]

@@ -7,15 +7,15 @@ import yaml
 from typer import Typer
 from typer.testing import CliRunner
 
-from stream_psi import config
 from stream_psi.baseline import file
 from stream_psi.baseline.fit import fit
 from stream_psi.baseline.spec import Spec
 from stream_psi.checking.examine import Examination
 from stream_psi.cli.check import check
-from stream_psi.columns import from_values
+from stream_psi.config.monitor import MonitorSettings
 from stream_psi.consumer.client import Records
-from stream_psi.consumer.decoder import Decoder
+from stream_psi.decoding.decoder import Decoder
+from stream_psi.events.columns import from_values
 from stream_psi.monitor import Monitor
 
 NOW_MS = 1_767_268_800_000
@@ -25,7 +25,7 @@ GOOD = {"annual_income": 150, "channel": "web"}
 
 
 def examined(messages, age_ms=0, **settings):
-    monitor = Monitor(config.Monitor(name="m", topic="t", baseline="b.json", **settings), BASELINE)
+    monitor = Monitor(MonitorSettings(name="m", topic="t", baseline="b.json", **settings), BASELINE)
     values = [value if isinstance(value, bytes) else json.dumps(value).encode() for value in messages]
     places = np.arange(len(values))
     records = Records(values, np.full(len(values), NOW_MS - age_ms), lambda: (places * 0, places))

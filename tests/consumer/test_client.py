@@ -6,8 +6,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from stream_psi import config
-from stream_psi.consumer.client import Place, PositionLost
+from stream_psi.config.services import KafkaSettings
+from stream_psi.consumer.client import OffsetAndTimestamp, PositionLost
 from stream_psi.consumer.connect import connect
 from stream_psi.consumer.memory import MemoryClient, MemoryTopic
 from tests.support import wait_for
@@ -30,7 +30,7 @@ def topic(request):
     kafka = request.getfixturevalue("kafka")
     name = kafka.create_topic(2)
     with closing(
-        connect(config.Kafka(bootstrap_servers=kafka.address, client=request.param), name)
+        connect(KafkaSettings(bootstrap_servers=kafka.address, client=request.param), name)
     ) as client:
         yield SimpleNamespace(
             client=client, send=partial(kafka.send, name), delete=partial(kafka.delete_records, name)
@@ -51,8 +51,8 @@ def test_offsets_are_found_by_end_and_by_time(topic):
     assert client.start_offsets([0, 1]) == {0: 5, 1: 0}
     assert client.end_offsets([0, 1]) == {0: 30, 1: 0}
     assert client.end_offsets([]) == {}
-    assert client.first_since([0, 1], 0) == {0: Place(5, THEN)}
-    assert client.first_since([0, 1], THEN + 1) == {0: Place(10, THEN + 1000)}
+    assert client.first_since([0, 1], 0) == {0: OffsetAndTimestamp(5, THEN)}
+    assert client.first_since([0, 1], THEN + 1) == {0: OffsetAndTimestamp(10, THEN + 1000)}
     assert client.first_since([0, 1], THEN + 2001) == {}
 
 

@@ -10,7 +10,7 @@ from contextlib import ExitStack, closing
 import pytest
 from confluent_kafka import ConsumerGroupTopicPartitions
 
-from stream_psi import config
+from stream_psi.config.services import KafkaSettings
 from stream_psi.consumer import cluster
 from stream_psi.consumer.client import PositionLost
 from stream_psi.consumer.connect import connect
@@ -24,7 +24,7 @@ def client_of(kafka, library):
     with ExitStack() as clients:
 
         def client_of(topic, **settings):
-            settings = config.Kafka(**{"bootstrap_servers": kafka.address, "client": library, **settings})
+            settings = KafkaSettings(**{"bootstrap_servers": kafka.address, "client": library, **settings})
             return clients.enter_context(closing(connect(settings, topic)))
 
         yield client_of
@@ -147,7 +147,7 @@ def test_a_closed_port_is_explained_and_leaves_no_thread(library, monkeypatch):
     monkeypatch.setattr(cluster, "TIMEOUT_S", 2)
     address, before = f"127.0.0.1:{free_port()}", set(threading.enumerate())
     with (
-        closing(connect(config.Kafka(bootstrap_servers=address, client=library), "scores")) as client,
+        closing(connect(KafkaSettings(bootstrap_servers=address, client=library), "scores")) as client,
         pytest.raises(ServiceError, match=f"at {address}: the connection was refused"),
     ):
         client.describe()
@@ -158,7 +158,7 @@ def test_a_server_that_never_answers_is_an_error_and_not_a_hang(library, monkeyp
     monkeypatch.setattr(cluster, "TIMEOUT_S", 1)
     with socket.create_server(("127.0.0.1", 0)) as silent:
         address = f"127.0.0.1:{silent.getsockname()[1]}"
-        settings = config.Kafka(bootstrap_servers=address, client=library, security_protocol="SSL")
+        settings = KafkaSettings(bootstrap_servers=address, client=library, security_protocol="SSL")
         with (
             closing(connect(settings, "scores")) as client,
             pytest.raises(ServiceError, match="no broker answered"),
@@ -168,7 +168,7 @@ def test_a_server_that_never_answers_is_an_error_and_not_a_hang(library, monkeyp
 
 def test_auto_takes_librdkafka_only_where_it_is_installed(monkeypatch):
     def chosen(client):
-        with closing(connect(config.Kafka(client=client), "scores")) as made:
+        with closing(connect(KafkaSettings(client=client), "scores")) as made:
             return type(made).__name__
 
     assert chosen("auto") == "Librdkafka"

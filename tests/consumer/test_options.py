@@ -2,7 +2,7 @@ from contextlib import closing
 
 import pytest
 
-from stream_psi import config
+from stream_psi.config.services import KafkaSettings
 from stream_psi.consumer.connect import connect
 from stream_psi.errors import InputError
 from tests.support import wait_for
@@ -17,7 +17,7 @@ def test_options_reach_the_broker_however_they_are_spelt(kafka, library):
         "fetch.max.wait.ms": "100",
         "check.crcs": True,
     }
-    settings = config.Kafka(bootstrap_servers=kafka.address, client=library, group_id=topic, options=options)
+    settings = KafkaSettings(bootstrap_servers=kafka.address, client=library, group_id=topic, options=options)
     with closing(connect(settings, topic)) as client:
         Reader(client).until({0: 0})
         members = wait_for(lambda: kafka.admin.describe_consumer_groups([topic])[topic].result(60).members)
@@ -46,12 +46,12 @@ def test_options_reach_the_broker_however_they_are_spelt(kafka, library):
 )
 def test_settings_that_exactness_or_security_owns_are_refused(library, name):
     with pytest.raises(InputError, match=f"cannot set '{name}'"):
-        connect(config.Kafka(client=library, options={name: "false"}), "scores")
+        connect(KafkaSettings(client=library, options={name: "false"}), "scores")
 
 
 @pytest.mark.parametrize("name", ["sesion.timeout.ms", "session.timeout.ms", "check.crcs"])
 def test_a_bad_option_is_named_without_its_value(kafka, library, name):
-    settings = config.Kafka(bootstrap_servers=kafka.address, client=library, options={name: "hunter2"})
+    settings = KafkaSettings(bootstrap_servers=kafka.address, client=library, options={name: "hunter2"})
     with pytest.raises(InputError, match=name) as raised, closing(connect(settings, "scores")) as client:
         client.describe()
     assert "hunter2" not in str(raised.value)

@@ -10,7 +10,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from stream_psi import config
+from stream_psi.config.services import KafkaSettings, Sasl
 from stream_psi.consumer import cluster
 from stream_psi.consumer.connect import connect
 from stream_psi.consumer.security import Tokens
@@ -38,7 +38,7 @@ def client_of(secured, library, caplog, capfd):
     def client_of(listener="SASL_SSL", topic="open-scores", host="127.0.0.1", **settings):
         address = secured.addresses[listener].replace("127.0.0.1", host)
         settings = {"bootstrap_servers": address, "client": library, **settings}
-        return closing(connect(config.Kafka.model_validate(settings, context=secured.folder), topic))
+        return closing(connect(KafkaSettings.model_validate(settings, context=secured.folder), topic))
 
     yield client_of
     assert_no_secret([record.getMessage() for record in caplog.get_records("call")], capfd.readouterr())
@@ -198,7 +198,7 @@ def test_client_credentials_get_one_token_for_all_connections(client_of, issuer)
 
 
 def test_a_granted_token_is_renewed_before_it_expires(issuer):
-    tokens = Tokens(config.Sasl(**issuer.sasl), None)
+    tokens = Tokens(Sasl(**issuer.sasl), None)
     issuer.reply = {"access_token": "first", "expires_in": 0.2}
     assert tokens.current() == "first"
     issuer.reply = {"access_token": "second"}
@@ -208,8 +208,8 @@ def test_a_granted_token_is_renewed_before_it_expires(issuer):
 
 def test_a_token_endpoint_that_grants_nothing_is_explained(issuer):
     with pytest.raises(ServiceError, match="answered 401") as raised:
-        Tokens(config.Sasl(**{**issuer.sasl, "password": WRONG}), None).current()
+        Tokens(Sasl(**{**issuer.sasl, "password": WRONG}), None).current()
     assert_no_secret(raised.value)
     issuer.reply = ["no token"]
     with pytest.raises(ServiceError, match="not JSON with an access_token"):
-        Tokens(config.Sasl(**issuer.sasl), None).current()
+        Tokens(Sasl(**issuer.sasl), None).current()

@@ -12,7 +12,7 @@ from urllib.request import ProxyHandler, build_opener
 
 import yaml
 
-from stream_psi.config import UNIT_MS
+from stream_psi.config.durations import UNIT_MS
 from tests.support import ROOT, free_port, require, wait_for
 
 DEPLOY = ROOT / "deploy"

@@ -12,7 +12,7 @@ import pytest
 import yaml
 
 from stream_psi import Baseline
-from stream_psi.config import load_config
+from stream_psi.config.loading import load_config
 from tests.deploy.stack import DEPLOY
 from tests.support import ROOT, MonitorProcess, require
 

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from stream_psi.config.rules import Rules, Thresholds
 from stream_psi.evaluator.psi import measure
-from stream_psi.evaluator.rules import Rules, Thresholds
 from tests.support.counting import compared
 
 SKEWED = 1 / np.arange(1, 51) ** 1.2

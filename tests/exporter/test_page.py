@@ -5,8 +5,8 @@ from contextlib import ExitStack
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from stream_psi.config import Address, Http
-from stream_psi.evaluator.report import Report
+from stream_psi.config.services import Address, Http
+from stream_psi.evaluator.results import Report
 from stream_psi.exporter.server import serving
 from tests.support import require
 from tests.support.counting import fitted

@@ -5,9 +5,9 @@ import subprocess
 
 import pytest
 
-from stream_psi.config import Address, Http
+from stream_psi.config.services import Address, Http
 from stream_psi.errors import InputError, ServiceError
-from stream_psi.evaluator.report import Report
+from stream_psi.evaluator.results import Report
 from stream_psi.exporter.server import serving
 from tests.support import require
 from tests.support.http import get

@@ -64,7 +64,7 @@ def test_every_window_equals_a_plain_recount(tmp_path_factory, steps):
             sent += [(rig.now_ms - round(age_s * 1000), x, s) for x, s in rows]
         if action != "settle":
             rig.wait(seconds)
-            assert rig.loop.turn(0)
+            assert rig.loop.run_once(0)
             windows = 3 if action == "add window" else windows
             if action != "one turn":
                 rig.restart(**config(windows))
@@ -150,10 +150,10 @@ def test_two_replicas_report_the_psi_of_their_summed_counts(rig):
     rig.send(events(a=90, b=10), partition=0)
     rig.send(events(a=10, b=90), partition=1)
     rig.wait(1)
-    replicas[0].turn(0)
+    replicas[0].run_once(0)
     assert replicas[0].reports[0].windows[0].status == "lagging"
     for replica in reversed(replicas):
-        replica.turn(0)
+        replica.run_once(0)
     assert [replica.reports[0].windows[0].comparison.features[0].psi for replica in replicas] == [0, 0]
 
 
@@ -162,7 +162,7 @@ def test_two_writers_on_the_same_partitions_count_each_record_once(rig):
     for turn in range(6):
         rig.send(events(a=20), partition=turn % 2)
         for loop in loops[:: 1 if turn % 3 else -1]:
-            loop.turn(0)
+            loop.run_once(0)
     assert counts_of(rig.settle()) == {"a": 120}
     assert sum(loop.reports[0].throughput.records for loop in loops) == 120
 

@@ -5,14 +5,16 @@ import numpy as np
 from stream_psi.baseline.count import count
 from stream_psi.baseline.fit import fit
 from stream_psi.baseline.spec import Spec
-from stream_psi.columns import Numbers, from_values
+from stream_psi.config.rules import Rules
 from stream_psi.evaluator.compare import compare
-from stream_psi.evaluator.rules import Rules
+from stream_psi.events.columns import NumericColumn, from_values
 
 
 def columns_of(data):
     return {
-        name: Numbers(values) if getattr(values, "dtype", None) == np.float64 else from_values(list(values))
+        name: NumericColumn(values)
+        if getattr(values, "dtype", None) == np.float64
+        else from_values(list(values))
         for name, values in data.items()
     }
 

@@ -12,7 +12,7 @@ _CONTEXT.set_forkserver_preload(
     [
         __name__,
         "sqlalchemy.dialects.postgresql.psycopg",
-        *(f"stream_psi.{name}" for name in ("service", "exporter.server")),
+        *(f"stream_psi.{name}" for name in ("pipeline.service", "exporter.server")),
         *(f"stream_psi.consumer.{name}" for name in ("kafka_python", "librdkafka")),
     ]
 )

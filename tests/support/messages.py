@@ -7,17 +7,18 @@ import math
 import fastavro
 from google.protobuf.message_factory import GetMessageClass
 
-from stream_psi import config
-from stream_psi.columns import Coded, label
-from stream_psi.consumer import protobuf_schema
-from stream_psi.consumer.decoder import Decoder
+from stream_psi.config.monitor import MessageSettings
+from stream_psi.config.services import RegistrySettings
+from stream_psi.decoding import protobuf_schema
+from stream_psi.decoding.decoder import Decoder
+from stream_psi.events.columns import DictionaryColumn, label
 
 INVALID = "invalid"
 
 
 def decoder(columns, registry=None, **message):
-    settings = config.Registry(url=registry.url) if registry else None
-    return Decoder(config.Message(**message), columns, settings)
+    settings = RegistrySettings(url=registry.url) if registry else None
+    return Decoder(MessageSettings(**message), columns, settings)
 
 
 def decode(values, columns, registry=None, **message):
@@ -32,7 +33,7 @@ def plain(events):
 
 
 def listed(column):
-    if isinstance(column, Coded):
+    if isinstance(column, DictionaryColumn):
         return [label(column.distinct[code]) for code in column.codes]
     invalid = [False] * len(column.values) if column.invalid is None else column.invalid
     return [

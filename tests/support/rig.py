@@ -4,16 +4,16 @@ import json
 
 from prometheus_client import generate_latest
 
-from stream_psi.accumulator.store import Store
 from stream_psi.baseline.file import save
 from stream_psi.clock import Clock
-from stream_psi.config import Config
+from stream_psi.config.root import Config
+from stream_psi.config.validation import validate
 from stream_psi.consumer.memory import MemoryClient, MemoryTopic
-from stream_psi.documents import validate
-from stream_psi.evaluator.report import Report
+from stream_psi.evaluator.results import Report
 from stream_psi.exporter.metrics import registry_for
 from stream_psi.monitor import load_monitors
 from stream_psi.pipeline.loop import TopicLoop
+from stream_psi.store.store import Store
 from tests.support.counting import fitted
 from tests.support.monitor_process import Scrape
 
@@ -56,8 +56,8 @@ class Rig:
         """Lets time pass, then turns the loop until it has read everything."""
         self.wait(seconds)
         for _ in range(100):
-            served = self.loop.turn(0)
-            if not served or (self.report.lag_records == 0 and self.report.read_through_ms == self.now_ms):
+            served = self.loop.run_once(0)
+            if not served or (self.report.lag_records == 0 and self.report.watermark_ms == self.now_ms):
                 break
         return self.report.windows[0]
 

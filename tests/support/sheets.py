@@ -4,16 +4,16 @@ import zipfile
 from collections import defaultdict
 from xml.sax.saxutils import escape
 
-from stream_psi.columns import as_coded, label
-from stream_psi.offline.files import read_chunks, read_whole
-from stream_psi.offline.options import FileOptions
+from stream_psi.events.columns import as_dictionary, label
+from stream_psi.readers.files import read_chunks, read_whole
+from stream_psi.readers.options import FileOptions
 
 _MAIN = 'xmlns="http://schemas.openxmlformats.org/spreadsheetml/2006/main"'
 _LINKS = "http://schemas.openxmlformats.org/officeDocument/2006/relationships"
 
 
 def labels(column):
-    coded = as_coded(column)
+    coded = as_dictionary(column)
     return [label(coded.distinct[code]) for code in coded.codes]
 
 

@@ -1,0 +1,1 @@
+"""Runs a monitor's windows and alerts over a file of past events."""

@@ -1,0 +1,160 @@
+"""A backtest as tables for a terminal."""
+
+import sys
+from collections import Counter
+from collections.abc import Sequence
+from typing import TextIO
+
+import numpy as np
+from rich.text import Text
+
+from stream_psi.backtest.alerts import Alert
+from stream_psi.backtest.replay import Replay
+from stream_psi.backtest.run import Backtest
+from stream_psi.backtest.thresholds import as_yaml
+from stream_psi.config.durations import UNIT_MS
+from stream_psi.config.rules import BANDS
+from stream_psi.evaluator.psi_series import PsiSeries
+from stream_psi.events.times import iso_times
+from stream_psi.reports.terminal import band_text, plain, show, table_of
+
+_MOST_WINDOWS = 60
+_MOST_ROWS = 15
+_MOST_NAMES = 3
+_MODERATE = BANDS.index("moderate")
+
+
+def print_backtest(result: Backtest) -> None:
+    monitor = result.monitor
+    period = " to ".join(map(_time, result.period))
+    show(Text.assemble(plain(monitor.name, "bold"), f": {result.events:,} events, {period} UTC"))
+    filtered = f"; `where` left out {result.filtered:,} rows" if result.filtered else ""
+    show(f"Against baseline {monitor.baseline.hash[:12]}{filtered}")
+    for replay in result.replays:
+        _print_replay(replay, monitor.rules.min_events)
+    if result.alerts:
+        rows = [
+            (
+                band_text(a.band),
+                _time(a.start_ms),
+                "still on" if a.end_ms is None else _time(a.end_ms),
+                _some(a.features),
+            )
+            for a in result.alerts[:_MOST_ROWS]
+        ]
+        more = f" (the first {_MOST_ROWS}; --format json has all)" if result.alerts[_MOST_ROWS:] else ""
+        show(
+            "", Text.assemble(("Alerts", "bold"), more), table_of(("Band", ">From", ">To", "Features"), rows)
+        )
+    print()
+    print_conclusions(result, sys.stdout)
+
+
+def print_conclusions(result: Backtest, out: TextIO) -> None:
+    """Never wrapped, so that the YAML can be pasted."""
+    lines = [f"{result.monitor.name!r} would have raised {_alert_count(result.alerts, result)}."]
+    if not any(len(replay.judged) for replay in result.replays):
+        lines = [
+            f"{result.monitor.name!r} never had a window with enough events to judge. Use longer windows."
+        ]
+    elif thinned := [own for own in result.replays if own.every_ms > own.window.step_ms and len(own.judged)]:
+        step = _duration(min(own.window.step_ms for own in thinned))
+        lines.append(
+            f"That is an estimate. A live monitor judges at every step, so it also alerts on briefer drifts.\n"
+            f"--every {step} does the same, and takes longer."
+        )
+    if result.suggestions:
+        lines += [
+            f"\nThresholds from the quiet period would have raised {_alert_count(result.suggested_alerts, result)}.",
+            "Paste them into the monitor:\n",
+            as_yaml(result.suggestions),
+        ]
+        thresholds_of = result.monitor.rules.thresholds_of
+        if loud := [
+            name for name, own in result.suggestions.items() if own.highest >= thresholds_of(name).severe
+        ]:
+            lines.append(
+                f"\nThe quiet period was itself severe for {', '.join(map(repr, loud))}, so these thresholds would "
+                "hide real drift.\nA longer window, or a baseline from that period, may serve better."
+            )
+    encoding = out.encoding or "utf-8"
+    print("\n".join(lines).encode(encoding, "backslashreplace").decode(encoding), end="\n\n", file=out)
+
+
+def _print_replay(replay: Replay, min_events: int) -> None:
+    window, events = replay.window, replay.spans.events
+    thin = len(events) - len(replay.judged)
+    judged = len(replay.judged)
+    counts = f", judged every {_duration(replay.every_ms)}: {judged:,} window{'s' * (judged != 1)}"
+    partial = int((replay.spans.coverage[replay.judged] < 1).sum())
+    counts += f" ({partial:,} partial, at the file's ends)" if partial else ""
+    counts += f", and {thin:,} with under {min_events:,} events" if thin else ""
+    show("", Text.assemble((f"Window {window.name}", "bold"), counts))
+    if not len(replay.judged):
+        show(f"The fullest held {events.max(initial=0):,}.")
+        return
+    _print_series("Feature", replay.whole)
+    for ago in window.compare_to:
+        show("", Text(f"Window {window.name} against itself {ago.text} earlier", "bold"))
+        _print_series("Feature", [own for own in replay.others if own.against == ago.text and len(own.at)])
+    if segments := [own for own in replay.others if own.segment is not None]:
+        moved = [own for own in segments if own.band.max() >= _MODERATE]
+        more = f" (the worst {_MOST_ROWS} of {len(moved)})" if moved[_MOST_ROWS:] else ""
+        show("", Text.assemble((f"Window {window.name}, segments that moved", "bold"), more))
+        _print_series("Feature: segment", moved, _MOST_ROWS)
+    if len(replay.judged) <= _MOST_WINDOWS:
+        show("", table_of((">From", ">To", ">Events", "Band", "Worst feature"), _window_rows(replay)))
+    else:
+        show(Text("--format csv gives each window.", "dim"))
+
+
+def _print_series(heading: str, series: Sequence[PsiSeries], most: int | None = None) -> None:
+    worst = sorted(series, key=lambda own: (-(own.band > _MODERATE).sum(), -own.psi.max()))
+    rows = [
+        (
+            own.feature if own.segment is None else f"{own.feature}: {own.segment}",
+            f"{np.median(own.psi):.4f}",
+            f"{own.psi.max():.4f}",
+            *(f"{count:,}" if count else "-" for count in own.windows_by_band().values()),
+        )
+        for own in worst[:most]
+    ]
+    headings = (heading, ">Median", ">Highest", *(f">{band.capitalize()}" for band in BANDS))
+    show(table_of(headings, rows) if rows else "None.")
+
+
+def _window_rows(replay: Replay) -> list[tuple[str | Text, ...]]:
+    spans = replay.spans
+    rows: list[tuple[str | Text, ...]] = []
+    for index, at in enumerate(replay.judged):
+        worst = max((own.band[index], own.psi[index], own.feature) for own in replay.whole)
+        period = _time(spans.start_ms[at]), _time(spans.end_ms[at])
+        events = f"{'' if spans.coverage[at] == 1 else 'partial '}{spans.events[at]:,}"
+        rows.append((*period, events, band_text(BANDS[worst[0]]), f"{worst[1]:.4f} {worst[2]}"))
+    return rows
+
+
+def _alert_count(alerts: Sequence[Alert], result: Backtest) -> str:
+    if not alerts:
+        return "no drift alert"
+    bands = ", ".join(f"{count:,} {band}" for band, count in Counter(a.band for a in alerts).most_common())
+    # From the judged windows, since one stray date could stretch the file's period by a century.
+    ends = np.concatenate([replay.spans.end_ms[replay.judged] for replay in result.replays])
+    first, last = int(ends.min()), int(ends.max()) + min(replay.every_ms for replay in result.replays)
+    on_ms = sum(max(min(last if a.end_ms is None else a.end_ms, last) - a.start_ms, 0) for a in alerts)
+    number = f"{len(alerts):,} drift alert{'s' * (len(alerts) > 1)}"
+    return f"{number} ({bands}), on for {on_ms / max(last - first, 1):.1%} of the time"
+
+
+def _some(names: Sequence[str]) -> str:
+    more = f" and {len(names) - _MOST_NAMES} more" if names[_MOST_NAMES:] else ""
+    return ", ".join(names[:_MOST_NAMES]) + more
+
+
+def _time(ms: int) -> str:
+    return iso_times([ms])[0][:16].replace("T", " ")
+
+
+def _duration(ms: int) -> str:
+    unit = next(unit for unit in ("d", "h", "m", "s", "ms") if ms % UNIT_MS[unit] == 0)
+    return f"{ms // UNIT_MS[unit]}{unit}"

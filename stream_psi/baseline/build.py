@@ -1,0 +1,82 @@
+"""The steps around fitting that the commands and Python share: settling a spec, and choosing features."""
+
+import logging
+from collections.abc import Iterable, Sequence
+
+from msgspec.structs import replace
+
+from stream_psi.baseline.bins import NumericBins
+from stream_psi.baseline.fit import Fitted, fit
+from stream_psi.baseline.frozen import FrozenBaseline
+from stream_psi.baseline.spec import Spec
+from stream_psi.config.validation import validate
+from stream_psi.errors import InputError, suggestion
+from stream_psi.events.columns import Columns, Wanted
+
+log = logging.getLogger(__name__)
+
+
+def amended(spec: Spec, columns: Sequence[str] | None, bins: int | str | None) -> Spec:
+    """The spec for only these columns, and with this default number of bins."""
+    changes: dict[str, object] = {} if bins is None else {"bins": bins}
+    if columns is not None:
+        changes["features"] = {name: (spec.features or {}).get(name) for name in columns}
+    return validate(Spec, dict(spec) | changes, "Options")
+
+
+def wanted_by(spec: Spec) -> Wanted:
+    """The columns that the spec names. Without `features` it takes all others too."""
+    features = spec.features or {}
+    wanted = {name: feature.numeric for name, feature in features.items() if feature.counts is None}
+    if spec.weight:
+        wanted[spec.weight] = True
+    return wanted | ({spec.segment_by: False} if spec.segment_by else {})
+
+
+def narrowed(baseline: FrozenBaseline, names: Sequence[str] | None) -> FrozenBaseline:
+    """The baseline with only these features, if any are named."""
+    if names is None:
+        return baseline
+    if not names:
+        raise InputError("Name at least one column.")
+    check_features(baseline, names)
+    return replace(baseline, features=tuple(f for f in baseline.features if f.name in names))
+
+
+def without(baseline: FrozenBaseline, names: Sequence[str]) -> FrozenBaseline:
+    check_features(baseline, names)
+    return narrowed(baseline, [feature.name for feature in baseline.features if feature.name not in names])
+
+
+def fit_with_warnings(columns: Columns, spec: Spec) -> Fitted:
+    """`fit`, which names the columns that it skipped and those that it could not wholly read."""
+    fitted = fit(columns, spec)
+    for name, reason in fitted.skipped.items():
+        log.warning("Skipped column %r: %s.", name, reason)
+    for feature in fitted.baseline.features:
+        if feature.name in columns and isinstance(feature.bins, NumericBins):
+            warn_of_invalid(feature.name, feature.whole.counts[-1], "baseline")
+        if feature.points and any(feature.whole.counts[len(feature.points) :]):
+            log.warning(
+                "%r has events in bins with no `points`, so its score shift will be unknown.", feature.name
+            )
+    for name, own in (spec.features or {}).items():
+        if own.counts and not own.sample_size and abs(sum(own.counts) - 100) <= 2:
+            log.warning(
+                "The `counts` of %r are taken as about 100 rows. If they are percentages, give `sample_size`.",
+                name,
+            )
+    return fitted
+
+
+def warn_of_invalid(feature: str, values: float, side: str) -> None:
+    if values:
+        note = "%r has %s value(s) in the %s that are not plain numbers. They count in its bin `invalid`."
+        log.warning(note, feature, f"{values:,.0f}", side)
+
+
+def check_features(baseline: FrozenBaseline, names: Iterable[str]) -> None:
+    known = [feature.name for feature in baseline.features]
+    for name in names:
+        if name not in known:
+            raise InputError(f"The baseline has no feature {name!r}.{suggestion(name, known)}")

@@ -1,0 +1,48 @@
+"""The settings that turn counts into a verdict, and the words in which a verdict is given."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal, TypeAlias, get_args
+
+Band: TypeAlias = Literal["stable", "inconclusive", "moderate", "severe"]
+Status: TypeAlias = Literal["lagging", "insufficient_data", "partial", "ok"]
+Distance: TypeAlias = Literal["jensen_shannon", "hellinger", "kolmogorov_smirnov", "wasserstein"]
+
+BANDS: tuple[Band, ...] = get_args(Band)
+DRIFTED: tuple[Band, ...] = ("moderate", "severe")
+STATUSES: tuple[Status, ...] = get_args(Status)
+
+# The p-value that an alert needs. `alpha` is for one look at one feature, but alerts look at every feature
+# all year: at 0.001, twenty steady features with thin traffic would page several times a day.
+ALERT_P_VALUE = 1e-7
+
+
+@dataclass(frozen=True)
+class Thresholds:
+    moderate: float = 0.1
+    severe: float = 0.25
+
+
+@dataclass(frozen=True)
+class Rules:
+    thresholds: Thresholds = Thresholds()
+    feature_thresholds: Mapping[str, Thresholds] = field(default_factory=dict)
+    alpha: float = 0.001
+    epsilon: float = 0.0001
+    min_events: int = 100
+    distances: tuple[Distance, ...] = ()
+
+    def thresholds_of(self, feature: str) -> Thresholds:
+        return self.feature_thresholds.get(feature, self.thresholds)
+
+
+def window_status(events: int, min_events: int, coverage: float) -> Status:
+    """The status of a window that is not lagging. PSI is known only under `partial` and `ok`."""
+    if events < min_events:
+        return "insufficient_data"
+    return "partial" if coverage < 1 else "ok"
+
+
+def is_lagging(watermark_ms: int | None, now_ms: int, max_lag_ms: int) -> bool:
+    """A read-through time in the future counts too: it means that a clock has jumped."""
+    return watermark_ms is None or abs(now_ms - watermark_ms) > max_lag_ms

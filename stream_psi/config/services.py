@@ -1,0 +1,133 @@
+"""The settings of Kafka, the schema registry, the HTTP port and the log."""
+
+import json
+import re
+from dataclasses import dataclass
+from typing import Annotated, Literal, Self
+
+from pydantic import (
+    BeforeValidator,
+    Field,
+    model_validator,
+)
+
+from stream_psi.config.validation import Section
+from stream_psi.config.values import File, Secret, Text
+
+
+@dataclass(frozen=True)
+class Address:
+    host: str
+    port: int
+
+    @classmethod
+    def parse(cls, value: object) -> "Address":
+        """Reads HOST:PORT. A port alone is on loopback."""
+        host, _, port = str(value).rpartition(":")
+        if not port.isdecimal() or int(port) > 65535:
+            raise ValueError("write an address as HOST:PORT, such as 127.0.0.1:8799")
+        return cls(host.strip("[]") or "127.0.0.1", int(port))
+
+    def __str__(self) -> str:
+        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+
+
+def _as_text(value: object) -> object:
+    return json.dumps(value) if isinstance(value, int | float) else value
+
+
+def _joined(value: object) -> object:
+    return ",".join(map(str, value)) if isinstance(value, list) else value
+
+
+class Tls(Section):
+    ca_file: File | None = None
+    cert_file: File | None = None
+    key_file: File | None = None
+    key_password: Secret | None = None
+
+    @model_validator(mode="after")
+    def _key_has_certificate(self) -> Self:
+        if self.key_file and not self.cert_file:
+            raise ValueError("key_file needs a cert_file")
+        return self
+
+
+class Sasl(Section):
+    mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER"]
+    username: str | None = None
+    password: Secret | None = None
+    token_file: File | None = None
+    token_url: str | None = Field(default=None, pattern=r"^https?://")
+    scope: str | None = None
+
+    @model_validator(mode="after")
+    def _has_credentials(self) -> Self:
+        if self.mechanism == "OAUTHBEARER" and (self.token_file is None) == (self.token_url is None):
+            raise ValueError("OAUTHBEARER needs one of token_file and token_url")
+        if self.mechanism != "OAUTHBEARER" and (self.token_file or self.token_url or self.scope):
+            raise ValueError("token_file, token_url and scope are for the mechanism OAUTHBEARER")
+        if self.token_file is None and (self.username is None or self.password is None):
+            raise ValueError(f"{self.mechanism} needs a username and a password")
+        return self
+
+
+class KafkaSettings(Section):
+    bootstrap_servers: Annotated[Text, BeforeValidator(_joined)] = "localhost:9092"
+    group_id: Text | None = None
+    client: Literal["auto", "kafka-python", "librdkafka"] = "auto"
+    security_protocol: Literal["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"] | None = None
+    tls: Tls | None = None
+    sasl: Sasl | None = None
+    options: dict[str, Annotated[Secret, BeforeValidator(_as_text)]] = Field(default_factory=dict)
+
+    @property
+    def protocol(self) -> str:
+        """Unless the config says otherwise, a password travels only under TLS."""
+        return self.security_protocol or ("SASL_SSL" if self.sasl else "SSL" if self.tls else "PLAINTEXT")
+
+    @model_validator(mode="after")
+    def _protocol_fits(self) -> Self:
+        if self.protocol.startswith("SASL") != (self.sasl is not None):
+            raise ValueError("a `sasl` section and a SASL security_protocol go together")
+        if self.tls and not self.protocol.endswith("SSL"):
+            raise ValueError("a `tls` section needs security_protocol SSL or SASL_SSL")
+        return self
+
+
+class RegistrySettings(Section):
+    url: Secret
+    username: str | None = None
+    password: Secret | None = None
+    tls: Tls | None = None
+
+    @model_validator(mode="after")
+    def _is_usable(self) -> Self:
+        url = self.url.get_secret_value()
+        if not re.fullmatch(r"https?://([^/?#\s]*@)?([\w.-]+|\[[\w:.]+\])(:\d{1,5})?(/[^@,?#\s]*)?", url):
+            raise ValueError("write one url, such as https://registry:8081")
+        if self.tls and not url.startswith("https"):
+            raise ValueError("a `tls` section needs an https url")
+        if bool(self.username) != bool(self.password):
+            raise ValueError("username and password go together")
+        return self
+
+
+class Http(Section):
+    cert_file: File | None = None
+    key_file: File | None = None
+    username: Text | None = None
+    password: Secret | None = None
+
+    @model_validator(mode="after")
+    def _in_pairs(self) -> Self:
+        if (self.cert_file is None) != (self.key_file is None):
+            raise ValueError("cert_file and key_file go together")
+        if bool(self.username) != bool(self.password):
+            raise ValueError("username and password go together")
+        return self
+
+
+class Log(Section):
+    format: Literal["text", "json"] = "text"
+    level: Literal["debug", "info", "warning", "error"] = "info"

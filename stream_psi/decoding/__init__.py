@@ -1,0 +1,1 @@
+"""Turns messages of each format into columns."""

@@ -1,0 +1,71 @@
+"""JSON messages, bare or behind the Schema Registry's header."""
+
+import json
+import re
+from typing import Any
+
+import msgspec
+import pydantic_core
+
+from stream_psi.decoding.message_format import FieldGetter, Format
+from stream_psi.decoding.projection import Projection
+from stream_psi.decoding.registry import HEADER_BYTES, schema_id
+
+_UNFIT_FOR_STRUCT = re.compile(r'["\\\x00-\x1f\ud800-\udfff]')
+
+
+class Json(Format):
+    """Reads only the wanted fields, into structs. A message that does not fit them is read whole, into dicts."""
+
+    objects = msgspec.Struct
+
+    def __init__(self, projection: Projection) -> None:
+        self.parse = msgspec.json.Decoder(_type_of(projection)).decode
+
+    def recover(self, value: bytes, error: Exception) -> object:
+        return self.whole(value)
+
+    def field_getter(self, kind: Any, steps: tuple[str | int, ...]) -> FieldGetter:
+        return msgspec.structs.astuple
+
+    def whole(self, value: bytes) -> object:
+        try:
+            # Takes bare NaN and Infinity, at four times the speed of the standard library.
+            return pydantic_core.from_json(value)
+        except ValueError:
+            # Takes a byte-order mark too, and half an emoji, as JavaScript leaves when it cuts text short.
+            return json.loads(value)
+
+
+class JsonSchema(Json):
+    """JSON names its own fields, so the registry is never asked."""
+
+    def __init__(self, projection: Projection) -> None:
+        super().__init__(projection)
+        parse = self.parse
+        self.parse = lambda value: parse(_body(value))
+
+    def whole(self, value: bytes) -> object:
+        return super().whole(_body(value))
+
+
+def _body(value: bytes) -> bytes:
+    schema_id(value[:HEADER_BYTES])
+    return value[HEADER_BYTES:]
+
+
+def _type_of(projection: Projection) -> Any:
+    """A struct's fields are in the order of `shape.inner`, which `field_getter` relies on."""
+    if projection.as_is or sum(map(bool, (projection.as_number, projection.inner, projection.rows))) != 1:
+        return Any
+    if projection.as_number:
+        return float | str | None
+    if projection.rows:
+        return list[_type_of(projection.rows)] | None  # type: ignore[misc]
+    if any(isinstance(key, int) or _UNFIT_FOR_STRUCT.search(key) for key in projection.inner):
+        return Any
+    fields = [
+        (f"field_{index}", _type_of(inner), msgspec.field(default=None, name=str(key)))
+        for index, (key, inner) in enumerate(projection.inner.items())
+    ]
+    return msgspec.defstruct("Object", fields, gc=False) | None

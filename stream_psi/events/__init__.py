@@ -1,0 +1,1 @@
+"""What a raw value means: columns, paths, times and filters."""

@@ -1,0 +1,39 @@
+"""A report as the JSON of `/api/v1/report`, which the live page draws."""
+
+from dataclasses import fields
+
+import msgspec
+
+from stream_psi import __version__
+from stream_psi.evaluator.results import MonitorReport, Report, WindowReport
+
+_JSON_NAMES = {"watermark_ms": "read_through_ms"}
+
+
+def report_json(report: Report) -> bytes:
+    document = {"version": __version__, **_fields(report), "monitors": list(map(_monitor, report.monitors))}
+    return msgspec.json.encode(document)
+
+
+def _monitor(monitor: MonitorReport) -> dict[str, object]:
+    return {
+        **_fields(monitor, "baseline", "rules"),
+        "baseline_hash": monitor.baseline.hash,
+        "segment_by": monitor.baseline.segments and monitor.baseline.segments.column,
+        "min_events": monitor.rules.min_events,
+        "windows": list(map(_window, monitor.windows)),
+    }
+
+
+def _window(window: WindowReport) -> dict[str, object]:
+    earlier = {
+        ago: {feature.feature: {"psi": feature.psi, "band": feature.band} for feature in comparison.features}
+        for ago, comparison in window.earlier.items()
+    }
+    features = window.comparison.features if window.comparison else ()
+    return {**_fields(window, "comparison"), "features": features, "earlier": earlier}
+
+
+def _fields(part: Report | MonitorReport | WindowReport, *but: str) -> dict[str, object]:
+    names = [field.name for field in fields(part) if field.name not in but]
+    return {_JSON_NAMES.get(name, name): getattr(part, name) for name in names}

@@ -1,1 +1,0 @@
-"""Files and data frames through the same accumulator and evaluator as the stream."""

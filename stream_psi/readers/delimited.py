@@ -1,0 +1,238 @@
+"""Reads CSV and TSV a block at a time."""
+
+import csv
+import io
+import re
+from codecs import BOM_UTF8
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import islice
+from typing import IO
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv as arrow_csv
+
+from stream_psi.errors import InputError
+from stream_psi.events.columns import Columns, Mask
+from stream_psi.readers import header as headers
+from stream_psi.readers.names import select
+from stream_psi.readers.notation import Notation
+from stream_psi.readers.options import Request
+from stream_psi.readers.streams import MAX_ROW_CHARS, read_lines
+from stream_psi.readers.values import from_arrow, holds, mask, missing
+
+# In order of preference: a comma is the likeliest of them to be part of a value.
+_DELIMITERS = "\t;|,"
+# For a file of one column, whose values may hold any of them.
+_NO_DELIMITER = "\x1f"
+
+
+@dataclass(frozen=True)
+class _Table:
+    """`heading` is the header as the file spells it, and `line` is the number of the line after it."""
+
+    delimiter: str
+    names: list[str]
+    heading: str
+    has_numbers: bool
+    line: int
+
+
+def read_delimited(text: IO[str], request: Request) -> Iterator[Columns]:
+    first = read_lines(text, request)
+    table = _find_table(first, request)
+    positions = select(table.names, request)
+    tally, notation = headers.EmptyRowTally(), Notation(request, table.delimiter)
+
+    def read_cells() -> Iterator[dict[str, pa.Array]]:
+        for block, line in _blocks(first, text, table, request):
+            # At the start, even columns that are not wanted may show which decimal mark the file uses.
+            read = range(len(table.names)) if line == table.line else list(positions.values())
+            cells = _filled_rows(block, line, table, read, tally, request)
+            wanted = {name: cells.pop(at) for name, at in positions.items()}
+            notation.learn(wanted | {f"\n{at}": column for at, column in cells.items()})
+            if len(next(iter(wanted.values()))):
+                yield wanted
+
+    chunks: Iterable[dict[str, pa.Array]] = read_cells()
+    if request.whole and (parts := list(chunks)):
+        chunks = [{name: pa.concat_arrays([part.pop(name) for part in parts]) for name in positions}]
+    for chunk in chunks:
+        yield {
+            name: from_arrow(notation.plain(name, chunk.pop(name)), request.wanted.get(name))
+            for name in positions
+        }
+    if events := tally.events(len(table.names), request):
+        yield dict.fromkeys(positions, missing(events))
+
+
+def _find_table(start: str, request: Request) -> _Table:
+    options = request.options
+    if "\0" in start[:100]:
+        raise InputError(
+            f"{request.source} is not CSV, JSON Lines, Parquet or xlsx. If it is UTF-16 text, give "
+            "--encoding utf-16-le."
+        )
+    size = headers.SAMPLE_ROWS + (options.header_row or 0)
+    declared = re.match(r'"?sep=(.)"?\n', start)
+    lines = io.StringIO(start).readlines(1 << 20 if size == headers.SAMPLE_ROWS else -1)
+    if declared:
+        lines[0] = "\n"
+    delimiter = options.delimiter or (declared[1] if declared else _find_delimiter(lines, size, request))
+    rows, ends = _sample(lines, delimiter, size)
+    at = headers.header_of(rows, request)
+    names, body = rows[at], [row for row in rows[at + 1 :] if any(row)]
+    # Some programs end the header with a delimiter and not the rows, or the other way round.
+    if body and not any(any(row[min(len(names), len(body[0])) :]) for row in (names, *body)):
+        width = Counter(map(len, body)).most_common(1)[0][0]
+        names = names if any(names[width:]) else (names + [""] * width)[:width]
+    return _Table(delimiter, names, lines[ends[at] - 1], headers.has_numbers(names, body), ends[at] + 1)
+
+
+def _find_delimiter(lines: list[str], size: int, request: Request) -> str:
+    best, best_score = _NO_DELIMITER, (-1, 0)
+    for delimiter in _DELIMITERS + _NO_DELIMITER:
+        if delimiter != _NO_DELIMITER and not any(delimiter in line for line in lines[:size]):
+            continue
+        rows, _ = _sample(lines, delimiter, size)
+        at = headers.find_header(rows, request)
+        if at is not None and (len(rows[at]) > 1 or delimiter == _NO_DELIMITER):
+            fitting = sum(len(row) == len(rows[at]) > 1 for row in rows)
+            if (score := (headers.wanted_in(rows[at], request), fitting)) > best_score:
+                best, best_score = delimiter, score
+    if best == _NO_DELIMITER and best_score[0] <= 0:
+        # Lines that are split alike are no lone column, unless the commas are decimal: the header is missing.
+        filled = [line for line in lines[:size] if line.strip() and '"' not in line]
+        for delimiter in _DELIMITERS:
+            split = [line for line in filled if delimiter in line and not headers.is_figure(line.strip())]
+            if filled and (delimiter in filled[0] or (delimiter == "," and 2 * len(split) > len(filled))):
+                return delimiter
+    return best
+
+
+def _sample(lines: list[str], delimiter: str, size: int) -> tuple[list[list[str]], list[int]]:
+    """The first rows, and the number of the line on which each ends."""
+    rows, ends = [], []
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=delimiter != " ")
+    # A cell too long for `csv` only ends the sample.
+    with suppress(csv.Error):
+        for row in islice(reader, size):
+            rows.append([cell.strip() for cell in row])
+            ends.append(reader.line_num)
+    return rows, ends
+
+
+def _blocks(first: str, text: IO[str], table: _Table, request: Request) -> Iterator[tuple[bytes, int]]:
+    """Whole rows, with the number of their first line."""
+    delimiter, line = table.delimiter, table.line
+    block = "".join(first.split("\n", line - 1)[line - 1 :]) or read_lines(text, request)
+    edge = re.escape(delimiter)
+    # A quote opens a cell only at its start. Elsewhere it is text, as in 5" disk.
+    closed = re.compile(f'(?:[^"]++|(?<=[^{edge}\\n])"|"(?:[^"]*+"")*+[^"]*+")*+'.encode())
+    while block:
+        data = b""
+        while True:
+            data += (
+                block.replace(f'{delimiter} "', f'{delimiter}"')
+                if f"{delimiter} " in table.heading
+                else block
+            ).encode()
+            end = len(data)
+            if b'"' in data and data.count(b'"') % 2 and (match := closed.match(data)):
+                end = match.end()
+            if end == len(data):
+                break
+            if not (block := read_lines(text, request)) or len(data) - end > MAX_ROW_CHARS:
+                line += data.count(b"\n", 0, end)
+                raise InputError(f"{request.source}, line {line:,}: a quote opens and is never closed.")
+        yield data, line
+        line += data.count(b"\n")
+        block = read_lines(text, request)
+
+
+def _filled_rows(
+    block: bytes,
+    line: int,
+    table: _Table,
+    read: Sequence[int],
+    tally: headers.EmptyRowTally,
+    request: Request,
+) -> dict[int, pa.Array]:
+    """The cells of the columns at `read`, without the empty rows, which go to the tally."""
+    cells, width = _parse(block, line, table, read, request), len(table.names)
+    empty = _empty(cells.values()) if width > 1 else mask(cells[0].is_null())
+    if empty.any() and len(cells) < width:
+        empty = _empty(_parse(block, line, table, range(width), request).values())
+    filled = np.flatnonzero(~empty)
+    tally.add(len(filled), len(empty) - len(filled), len(empty) - 1 - int(filled.max(initial=-1)))
+    if len(filled) == len(empty):
+        return cells
+    rows = pa.Array.from_buffers(pa.int64(), len(filled), [None, pa.py_buffer(filled.astype(np.int64))])
+    return {at: column.take(rows) for at, column in cells.items()}
+
+
+def _empty(columns: Iterable[pa.Array]) -> Mask:
+    empty = None
+    for column in columns:
+        filled = pc.and_kleene(pc.binary_length(column).cast(pa.bool_()), column.is_valid())
+        empty = ~mask(filled) if empty is None else empty & ~mask(filled)
+        if not empty.any():
+            break
+    assert empty is not None
+    return empty
+
+
+def _parse(
+    block: bytes, line: int, table: _Table, read: Sequence[int], request: Request
+) -> dict[int, pa.Array]:
+    several, odd = len(table.names) > 1, []
+    heading = table.heading.encode()
+    if several and table.has_numbers and table.delimiter.encode() in heading:
+        # Files joined end to end repeat their header. Among text alone, the same line could be an event.
+        for mark in (b"", BOM_UTF8):
+            block = (b"\n" + block).replace(b"\n" + mark + heading, b"\n\n")[1:]
+
+    def on_odd_row(row: arrow_csv.InvalidRow) -> str:
+        if not row.text.replace(table.delimiter, "").strip():
+            return "skip"
+        odd.append(row)
+        return "error"
+
+    keys = [str(at) for at in range(len(table.names))]
+    try:
+        parsed = arrow_csv.read_csv(
+            pa.BufferReader(block),
+            arrow_csv.ReadOptions(column_names=keys, use_threads=False, block_size=len(block) + 1),
+            arrow_csv.ParseOptions(
+                delimiter=table.delimiter,
+                newlines_in_values=True,
+                ignore_empty_lines=several,
+                invalid_row_handler=on_odd_row,
+            ),
+            arrow_csv.ConvertOptions(
+                column_types=dict.fromkeys(keys, pa.large_string()),
+                include_columns=[keys[at] for at in read],
+                null_values=[""],
+                strings_can_be_null=True,
+                quoted_strings_can_be_null=several,
+                check_utf8=False,
+            ),
+        )
+    except pa.ArrowInvalid:
+        if not odd:
+            raise
+        line += block.count(b"\n", 0, max((b"\n" + block + b"\n").find(f"\n{odd[0].text}\n".encode()), 0))
+        raise InputError(
+            f"{request.source}, line {line:,}: {odd[0].actual_columns} cell(s) where the header has "
+            f"{len(keys)}. Mend or delete the line, and put quotes around a value that holds "
+            f"{table.delimiter!r}. If the layout was misjudged, give --delimiter or --header-row."
+        ) from None
+    return {at: _trimmed(parsed[keys[at]].combine_chunks()) for at in read}
+
+
+def _trimmed(column: pa.Array) -> pa.Array:
+    return pc.utf8_trim(column, " \t\u00a0") if holds(column, " \t\u00a0") else column

@@ -1,0 +1,130 @@
+"""Reads a data file of any supported format into columns, in chunks or whole."""
+
+import io
+import lzma
+import os
+import re
+import sys
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TypeAlias
+
+import pyarrow as pa
+
+from stream_psi.errors import InputError
+from stream_psi.events.columns import Column, Columns, Wanted, joined, length
+from stream_psi.readers.options import FileOptions, Request
+from stream_psi.readers.streams import as_text, on_disk, unpacked
+from stream_psi.readers.values import missing
+
+STDIN = Path("-")
+
+# Called after each chunk with the rows so far, and the share of the file behind them if that is known.
+Progress: TypeAlias = Callable[[int, float | None], None]
+
+_JSON_START = re.compile(r"\s*(\{|\[\s*[{\]])")
+
+
+def source_name(path: Path) -> str:
+    return "standard input" if path == STDIN else str(path)
+
+
+def read_chunks(
+    path: Path, wanted: Wanted, options: FileOptions, progress: Progress | None = None
+) -> Iterator[Columns]:
+    """Chunks of the wanted columns, under their wanted names. A file without rows is an error.
+
+    Any `InputError` may come after some chunks, so use no result until the last has been read.
+    """
+    return _read(path, Request(source_name(path), wanted, options=options), progress)
+
+
+def read_whole(
+    path: Path,
+    wanted: Wanted,
+    options: FileOptions,
+    progress: Progress | None = None,
+    *,
+    others: bool = False,
+) -> Columns:
+    """The wanted columns and, under `others`, every other one too."""
+    parts: dict[str, list[Column]] = {}
+    sizes: list[int] = []
+    for chunk in _read(path, Request(source_name(path), wanted, others, True, options), progress):
+        size = rows_in(chunk)
+        # In JSON Lines, a key may first appear in any chunk.
+        parts |= {
+            name: [missing(sum(sizes))] if sizes else [] for name in chunk if name and name not in parts
+        }
+        for name, column in parts.items():
+            column.append(chunk[name] if name in chunk else missing(size))
+        sizes.append(size)
+    return {name: joined(parts.pop(name)) for name in list(parts)}
+
+
+def rows_in(chunk: Columns) -> int:
+    return length(next(iter(chunk.values())))
+
+
+def _read(path: Path, request: Request, progress: Progress | None) -> Iterator[Columns]:
+    rows, source = 0, request.source
+    try:
+        with ExitStack() as stack:
+            raw = io.FileIO(sys.stdin.fileno(), closefd=False) if path == STDIN else io.FileIO(path)
+            file: io.BufferedReader = stack.enter_context(io.BufferedReader(raw))
+            size = os.fstat(raw.fileno()).st_size if raw.seekable() else 0
+            for chunk in _by_format(path, unpacked(file, request, stack), request, stack):
+                rows += rows_in(chunk)
+                if progress:
+                    progress(rows, raw.tell() / size if size and not raw.closed else None)
+                yield chunk
+    except UnicodeError:
+        raise InputError(
+            f"{source} is not {request.options.encoding.upper()} text. Give its encoding with --encoding, "
+            "such as gbk, cp1252 or utf-16."
+        ) from None
+    except (
+        OSError,
+        EOFError,
+        zlib.error,
+        lzma.LZMAError,
+        zipfile.BadZipFile,
+        NotImplementedError,
+        pa.ArrowException,
+    ) as error:
+        if isinstance(error, OSError) and error.strerror:
+            raise InputError(f"Cannot read {source}: {error.strerror}.") from None
+        raise InputError(
+            f"{source} is damaged or cut short ({str(error)[:200]!r}). Export it again."
+        ) from None
+    if not rows:
+        raise InputError(f"{source} has column names but no rows.")
+
+
+def _by_format(
+    path: Path, stream: io.BufferedReader, request: Request, stack: ExitStack
+) -> Iterator[Columns]:
+    # Each reader is imported on use, since Parquet's alone takes longer to load than a small CSV to read.
+    start = stream.peek(1024)
+    if start.startswith(b"PAR1\x15") or path.suffix.lower() == ".parquet":
+        from stream_psi.readers.parquet import read_parquet
+
+        return read_parquet(on_disk(stream, stack), request)
+    if start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+        from stream_psi.readers.workbook import read_workbook
+
+        return read_workbook(on_disk(stream, stack), request)
+    text = stack.enter_context(as_text(stream, request))
+    named_json = {".json", ".jsonl", ".ndjson"} & {suffix.lower() for suffix in path.suffixes[-2:]}
+    if (named_json and path.suffix.lower() != ".csv") or _JSON_START.match(
+        start.decode(text.encoding, "ignore")
+    ):
+        from stream_psi.readers.json_lines import read_json_lines
+
+        return read_json_lines(text, request)
+    from stream_psi.readers.delimited import read_delimited
+
+    return read_delimited(text, request)

@@ -1,0 +1,150 @@
+"""Turns Arrow arrays and Python lists into columns, quickly, and to the same effect as `number` and `label`.
+
+Nothing here calls `pyarrow.array` or `to_numpy`: both import pandas, which takes longer than a small file.
+"""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from types import NoneType
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import DTypeLike, NDArray
+
+from stream_psi.events.columns import (
+    Column,
+    DictionaryColumn,
+    Floats,
+    Mask,
+    NumericColumn,
+    as_numbers,
+    from_values,
+    length,
+)
+
+_NUMBER = r"^[+-]?[0-9]+(\.[0-9]*)?([eE][+-]?[0-9]+)?$"
+# Text whose number names the same category: no leading zero, and no code such as 12E3.
+_LOSSLESS = r"^-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?([eE][+-][0-9]+)?$"
+
+
+def from_arrow(array: pa.Array | pa.ChunkedArray, numeric: bool | None) -> Column:
+    """`numeric` is as in `Wanted`."""
+    if isinstance(array, pa.ChunkedArray):
+        array = array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
+    kind, types = array.type, pa.types
+    if not len(array) or array.null_count == len(array):
+        return missing(len(array))
+    if types.is_dictionary(kind):
+        return _coded(array)
+    if types.is_floating(kind) or (types.is_integer(kind) and numeric is not False):
+        values = _floats(array.cast(pa.float64(), safe=False))
+        if numeric or types.is_floating(kind) or is_exact(values):
+            return NumericColumn(values)
+    elif types.is_timestamp(kind) or types.is_date(kind) or types.is_time(kind):
+        array = _iso_text(array)
+    elif (types.is_decimal(kind) and numeric is not False) or types.is_string_view(kind):
+        return from_arrow(array.cast(pa.large_string()), numeric)
+    elif numeric is not False and (types.is_string(kind) or types.is_large_string(kind)):
+        return _from_text(array, numeric)
+    try:
+        return _coded(array.dictionary_encode())
+    except pa.ArrowNotImplementedError:
+        return from_values(array.to_pylist())
+
+
+def from_list(values: Sequence[Any], numeric: bool | None) -> Column:
+    if set(map(type, values)) <= {float, int, NoneType}:
+        with suppress(OverflowError):
+            floats = np.array(values, np.float64)
+            if numeric or is_exact(floats):
+                return NumericColumn(floats)
+    return from_values(values)
+
+
+def missing(events: int) -> NumericColumn:
+    return NumericColumn(np.full(events, np.nan))
+
+
+def is_exact(values: Floats) -> bool:
+    """Whether whole numbers of this size are sure to have kept every digit."""
+    return not (np.abs(values) >= 2**53).any()
+
+
+def mask(flags: pa.Array) -> Mask:
+    """Of a boolean array without nulls."""
+    return _view(flags.cast(pa.uint8()), np.bool_)
+
+
+def _iso_text(times: pa.Array) -> pa.Array:
+    """With no fraction where it is zero. A time that has a zone is given in UTC."""
+    zoned = pa.types.is_timestamp(times.type) and times.type.tz is not None
+    # Arrow takes ten times as long to print a time in its zone.
+    text = (times.cast(pa.timestamp(times.type.unit)) if zoned else times).cast(pa.string())
+    text = pc.replace_substring_regex(text, r"\.0+$", "")
+    return pc.binary_replace_slice(text, 99, 99, "Z") if zoned else text
+
+
+def _from_text(text: pa.Array, numeric: bool | None) -> Column:
+    with suppress(pa.ArrowInvalid):
+        # A cast is slow to fail, so the first few values try it for the rest.
+        text.slice(0, 100).cast(pa.float64())
+        values = _floats(text.cast(pa.float64()))
+        # Arrow takes more spellings of NaN than `number` does.
+        if np.isnan(values).sum() == text.null_count and (
+            numeric or (is_exact(values) and not _padded(text))
+        ):
+            return NumericColumn(values)
+    plain = pc.match_substring_regex(text, _NUMBER if numeric else _LOSSLESS)
+    plain = pc.and_kleene(plain, text.is_valid())
+    coded = _coded(text.filter(pc.invert(plain)).dictionary_encode())
+    if not numeric and length(coded) == len(text):
+        return coded
+    rest = as_numbers(coded)
+    if not numeric and (rest.invalid is not None or not np.isnan(rest.values).all()):
+        return _coded(text.dictionary_encode())
+    is_plain, values, invalid = mask(plain), np.empty(len(text)), None
+    values[is_plain] = _floats(text.filter(plain).cast(pa.float64()))
+    values[~is_plain] = rest.values
+    if rest.invalid is not None:
+        invalid = np.zeros(len(text), np.bool_)
+        invalid[~is_plain] = rest.invalid
+    return NumericColumn(values, invalid)
+
+
+def _padded(text: pa.Array) -> bool:
+    return bool(pc.match_substring_regex(text.filter(pc.starts_with(text, "0")), "^0[0-9]").true_count)
+
+
+def _coded(array: pa.DictionaryArray) -> DictionaryColumn:
+    codes, distinct = _view(array.indices.cast(pa.int64()), np.int64), array.dictionary.to_pylist()
+    if array.indices.null_count:
+        return DictionaryColumn(
+            np.where(mask(array.indices.is_null()), len(distinct), codes), [*distinct, None]
+        )
+    return DictionaryColumn(codes, distinct)
+
+
+def _floats(array: pa.Array) -> Floats:
+    values = _view(array, np.float64)
+    return np.where(mask(array.is_null()), np.nan, values) if array.null_count else values
+
+
+def _view(array: pa.Array, dtype: DTypeLike) -> NDArray[Any]:
+    if not len(array):
+        return np.empty(0, dtype)
+    return np.frombuffer(array.buffers()[1], dtype, array.offset + len(array))[array.offset :]
+
+
+def holds(text: pa.Array, characters: str) -> bool:
+    """A search of the array's bytes, far quicker than one of its values. It may say yes wrongly, never no."""
+    data = bytes(text.buffers()[2] or b"")
+    return any(character.encode()[-1] in data for character in characters)
+
+
+def flattened(table: pa.Table) -> pa.Table:
+    """With a column for each field of a struct, under a dotted name."""
+    while any(pa.types.is_struct(field.type) for field in table.schema):
+        table = table.flatten()
+    return table

@@ -1,0 +1,109 @@
+"""A monitor's stored period judged as a whole and part by part: what a period's report is drawn from."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from datetime import datetime, timedelta, tzinfo
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from stream_psi.clock import HOUR_MS, Period
+from stream_psi.errors import InputError
+from stream_psi.evaluator.compare import compare
+from stream_psi.evaluator.psi_series import PsiSeries, series
+from stream_psi.evaluator.results import Comparison
+from stream_psi.events.columns import Ints
+from stream_psi.monitor import Monitor
+from stream_psi.store.history import History, read_history
+from stream_psi.store.store import Store
+
+Interval: TypeAlias = Literal["hour", "day", "week", "month"]
+
+MAX_DAYS = 7300
+_DAY_MS = 24 * HOUR_MS
+# The longest period that each interval is the default for.
+_USUAL_DAYS: dict[Interval, int] = {"hour": 4, "day": 140, "week": 750, "month": MAX_DAYS}
+_PART_NAMES = {"hour": "%d %b %H:%M", "day": "%d %b %Y", "week": "%d %b %Y", "month": "%b %Y"}
+
+
+@dataclass(frozen=True)
+class PeriodReport:
+    """`comparison` is None if the period has no events. `trends` has each feature's PSI by `interval`."""
+
+    monitor: Monitor
+    history: History
+    zone: tzinfo
+    interval: Interval
+    comparison: Comparison | None
+    trends: Mapping[str, PsiSeries]
+
+    def part_name(self, start_ms: int) -> str:
+        # Where a zone is half an hour off UTC, a day's first hour starts on the day before.
+        inside_ms = start_ms if self.interval == "hour" else start_ms + HOUR_MS - 1
+        return datetime.fromtimestamp(inside_ms / 1000, self.zone).strftime(_PART_NAMES[self.interval])
+
+    def cautions(self) -> Iterator[str]:
+        """What a reader must know before trusting the figures."""
+        history, settings = self.history, self.monitor.settings
+        if self.comparison is None:
+            yield "No events are stored for this period, so its drift is unknown."
+            if not settings.history.ms:
+                yield "This monitor keeps no hourly counts, because its `history` is 0."
+        elif history.coverage < 1:
+            read = round(history.coverage * len(history.hours))
+            yield (
+                f"{read:,} of the period's {len(history.hours):,} hours were read in full. "
+                "The figures are for the events that were read."
+            )
+        if self.comparison and self.comparison.events < settings.min_events:
+            yield f"There are fewer than {settings.min_events:,} events, which is too few to judge."
+        if history.inherited_hours:
+            yield (
+                f"{history.inherited_hours:,} hour(s) were counted before the topic was recreated or the "
+                "monitor's message settings changed. They have the same bins, and are included."
+            )
+        if history.foreign_hours:
+            yield (
+                f"{history.foreign_hours:,} hour(s) have counts under another baseline's bins, which are left out. "
+                "To see them, use a config that names that baseline."
+            )
+
+
+def review(
+    store: Store, monitor: Monitor, period: Period, local: tzinfo, interval: Interval | None = None
+) -> PeriodReport:
+    """By default the parts are the shortest that can be told apart in a chart, and mostly be judged."""
+    baseline, rules = monitor.baseline, monitor.rules
+    if period[1] - period[0] > MAX_DAYS * _DAY_MS:
+        raise InputError(f"A period is at most {MAX_DAYS:,} days. Check --from and --to.")
+    fitting = [name for name, days in _USUAL_DAYS.items() if period[1] - period[0] <= days * _DAY_MS]
+    for chosen in [interval] if interval else fitting:
+        edges = _edges(period, chosen, local)
+        history = read_history(store, monitor.name, baseline, monitor.settings.delay.ms, edges)
+        at = np.flatnonzero(history.events >= rules.min_events)
+        if 2 * len(at) >= np.count_nonzero(history.events) or history.events.sum() < rules.min_events:
+            break
+    trends = {
+        feature.name: series(feature.name, at, feature.whole.counts, feature.whole.size, counts[at], rules)
+        for feature, counts in zip(baseline.features, history.parts, strict=True)
+    }
+    comparison = compare(baseline, history.counts, rules) if history.events.any() else None
+    return PeriodReport(monitor, history, local, chosen, comparison, trends)
+
+
+def _edges(period: Period, interval: Interval, local: tzinfo) -> Ints:
+    """Counts are kept by the hour of UTC, so each edge is the start of the hour that it falls in."""
+    start, end = period[0] // HOUR_MS * HOUR_MS, period[1] // HOUR_MS * HOUR_MS
+    end = max(end, start + HOUR_MS)
+    if interval == "hour":
+        return np.arange(start, end + 1, HOUR_MS)
+    try:
+        first = datetime.fromtimestamp(period[0] / 1000, local).replace(
+            hour=0, minute=0, second=0, microsecond=0
+        )
+        days = [first + timedelta(offset) for offset in range(1, (end - start) // _DAY_MS + 2)]
+    except (ValueError, OverflowError):
+        raise InputError("The period is outside the calendar. Check --from and --to.") from None
+    begins = (day for day in days if {"week": day.weekday() == 0, "month": day.day == 1}.get(interval, True))
+    inner = (int(day.timestamp()) * 1000 // HOUR_MS * HOUR_MS for day in begins)
+    return np.unique([start, *(edge for edge in inner if start < edge < end), end])

@@ -1,0 +1,68 @@
+"""Reviews as one HTML file that needs no script, font or network, and prints."""
+
+from collections.abc import Sequence
+from datetime import datetime
+
+import jinja2
+
+from stream_psi import __version__
+from stream_psi.config.rules import BANDS
+from stream_psi.evaluator.results import FeatureResult, SegmentResult
+from stream_psi.reports import charts
+from stream_psi.reports.period import PeriodReport
+from stream_psi.store.history import READINGS
+
+
+def period_html(reviews: Sequence[PeriodReport], now_ms: int) -> str:
+    """The reviews share one period and time zone."""
+    zone = reviews[0].zone
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("stream_psi.reports", "templates"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {
+        "time": lambda ms: datetime.fromtimestamp(ms / 1000, zone).strftime("%Y-%m-%d %H:%M"),
+        "whole": "{:,.0f}".format,
+        "psi": "{:.4f}".format,
+        "share": _share,
+        "p": lambda p: "< 0.0001" if p < 0.0001 else f"{p:.4f}",
+    }
+    environment.globals |= {
+        "charts": charts,
+        "BANDS": BANDS,
+        "READINGS": READINGS,
+        "worst_segment": _worst_segment,
+        "severe_in_part": _severe_in_part,
+    }
+    return environment.get_template("report.html").render(
+        reviews=reviews, period=reviews[0].history.period, zone=str(zone), now_ms=now_ms, version=__version__
+    )
+
+
+def _share(ratio: float) -> str:
+    """Never rounded to all or nothing.
+
+    >>> [_share(ratio) for ratio in (0, 0.0001, 0.25, 0.9999, 1)]
+    ['0.0%', '< 0.1%', '25.0%', '> 99.9%', '100.0%']
+    """
+    return "< 0.1%" if 0 < ratio < 0.0005 else "> 99.9%" if 0.9995 <= ratio < 1 else f"{ratio:.1%}"
+
+
+def _worst_segment(result: FeatureResult) -> SegmentResult | None:
+    judged = [segment for segment in result.segments if segment.band in BANDS]
+    return max(judged, key=lambda segment: (BANDS.index(segment.band), segment.psi), default=None)
+
+
+def _severe_in_part(review: PeriodReport) -> list[str]:
+    return [
+        result.feature
+        for result in (review.comparison.features if review.comparison else ())
+        if result.band != "severe"
+        and (
+            review.trends[result.feature].windows_by_band()["severe"]
+            or any(segment.band == "severe" for segment in result.segments)
+        )
+    ]

@@ -1,0 +1,152 @@
+"""Baselines and comparisons as tables for a terminal."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from rich.text import Text
+
+from stream_psi.baseline.frozen import Feature, FrozenBaseline
+from stream_psi.config.rules import DRIFTED, Rules
+from stream_psi.evaluator.results import Comparison, FeatureResult
+from stream_psi.readers.options import Grain
+from stream_psi.reports.terminal import band_text, plain, show, table_of
+
+_DISTANCES = {"jensen_shannon": "JS", "kolmogorov_smirnov": "KS"}
+_BAR_CELLS = 20
+
+
+def print_overview(baseline: FrozenBaseline) -> None:
+    rows = [
+        (
+            feature.name,
+            feature.method,
+            str(feature.bins.missing),
+            _count(feature.whole.size),
+            f"{feature.whole.counts[feature.bins.missing] / sum(feature.whole.counts):.1%}",
+        )
+        for feature in baseline.features
+    ]
+    show(*_about(baseline), "", table_of(("Feature", "Method", ">Bins", ">Rows", ">Missing"), rows))
+
+
+def print_baseline(baseline: FrozenBaseline, features: Sequence[Feature]) -> None:
+    show(*_about(baseline))
+    for feature in features:
+        counts, rows = feature.whole.counts, []
+        total, most = sum(counts), max(counts)
+        for at, (label, count) in enumerate(zip(feature.bins.labels, counts, strict=True)):
+            points = [f"{feature.points[at]:g}" if at < len(feature.points) else ""] if feature.points else []
+            rows.append(
+                (
+                    label,
+                    _count(count),
+                    f"{count / total:.1%}",
+                    *points,
+                    "#" * round(_BAR_CELLS * count / most),
+                )
+            )
+        notes = [
+            feature.method,
+            f"{_count(feature.whole.size)} {'rows' if feature.whole.size == total else 'effective rows'}",
+        ]
+        notes += [f"from {feature.range[0]:.10g} to {feature.range[1]:.10g}"] if feature.range else []
+        notes += [f"density ({feature.grid.bandwidth})"] if feature.grid else []
+        heading = Text.assemble(plain(feature.name, "bold"), f": {', '.join(notes)}")
+        show(
+            "", heading, table_of(("Bin", ">Count", ">Share", *[">Points"] * bool(feature.points), ""), rows)
+        )
+
+
+def print_comparison(comparison: Comparison, baseline: FrozenBaseline, rules: Rules, by: Grain) -> None:
+    results = comparison.features
+    bands = ", ".join(f"{n} {band}" for band, n in Counter(result.band for result in results).items())
+    if moved := sum(map(_moved_in_a_segment, results)):
+        bands += f"; moved in a segment: {moved}"
+    if comparison.events < rules.min_events:
+        bands = f"too few to judge (--min-events is {rules.min_events:,})"
+    show(f"{comparison.events:,} events against baseline {baseline.hash[:12]}: {bands}")
+    if by == "bin":
+        for result in results:
+            _print_bins(result)
+        return
+    if by == "feature":
+        rows = [(r.feature, f"{r.psi:.4f}", band_text(r.band), _what_moved(r)) for r in results]
+        show("", table_of(("Feature", ">PSI", "Band", "What moved"), rows))
+        _print_other_figures(results, rules)
+    if baseline.segments:
+        _print_segments(results, baseline.segments.column, every=by == "segment")
+
+
+def _what_moved(result: FeatureResult) -> str:
+    quiet = result.band in ("stable", "insufficient_data") and not _moved_in_a_segment(result)
+    return "" if quiet else result.summary
+
+
+def _moved_in_a_segment(result: FeatureResult) -> bool:
+    return any(part.band in DRIFTED for part in result.segments)
+
+
+def _print_bins(result: FeatureResult) -> None:
+    rows = [
+        (
+            bin.label,
+            f"{bin.baseline_ratio:.1%}",
+            f"{bin.ratio:.1%}",
+            f"{bin.count:,}",
+            f"{bin.contribution:.4f}",
+        )
+        for bin in result.bins
+        if bin.count or bin.baseline_count
+    ]
+    figures = f": PSI {result.psi:.4f}, p {result.p_value:.2g}, noise floor {result.noise_floor:.4f}, "
+    heading = Text.assemble(plain(result.feature, "bold"), figures, band_text(result.band))
+    show("", heading, table_of(("Bin", ">Baseline", ">Now", ">Events", ">Contribution"), rows))
+
+
+def _print_other_figures(results: Sequence[FeatureResult], rules: Rules) -> None:
+    figures = {
+        "Score shift": [_figure(result.score_shift, "+.2f") for result in results],
+        "Density PSI": [_figure(result.density_psi, ".4f") for result in results],
+    }
+    for name in rules.distances:
+        heading = _DISTANCES.get(name, name.capitalize())
+        figures[heading] = [
+            _figure(r.distances.get(name), ".4g" if name == "wasserstein" else ".4f") for r in results
+        ]
+    figures = {heading: cells for heading, cells in figures.items() if any(cells)}
+    rows = [
+        (result.feature, *cells)
+        for result, *cells in zip(results, *figures.values(), strict=True)
+        if any(cells)
+    ]
+    if rows:
+        show("", table_of(("Feature", *(f">{heading}" for heading in figures)), rows))
+
+
+def _print_segments(results: Sequence[FeatureResult], column: str, *, every: bool) -> None:
+    parts = [(result.feature, part) for result in results for part in result.segments if part.events]
+    shown = [(name, part) for name, part in parts if every or part.band in DRIFTED]
+    if not every:
+        shown.sort(key=lambda pair: (pair[1].band != "severe", -(pair[1].psi or 0)))
+    unjudged = {part.segment for _, part in parts if part.band == "insufficient_data"}
+    heading = f"Segments by {column}" + ("" if every else " that moved" if shown else ": none moved")
+    heading += f" ({len(unjudged)} with too few events to judge)" if unjudged else ""
+    show("", plain(heading, "bold"))
+    rows = [(name, p.segment, f"{p.events:,}", _figure(p.psi, ".4f"), band_text(p.band)) for name, p in shown]
+    if rows:
+        show(table_of(("Feature", "Segment", ">Events", ">PSI", "Band"), rows))
+
+
+def _about(baseline: FrozenBaseline) -> list[Text]:
+    lines = [f"Baseline {baseline.hash}"]
+    if baseline.segments:
+        lines.append(f"Segments by {baseline.segments.column}: {', '.join(baseline.segments.labels)}")
+    return [plain(line) for line in lines]
+
+
+def _figure(value: float | None, form: str) -> str:
+    return "" if value is None else format(value, form)
+
+
+def _count(count: float) -> str:
+    return f"{count:,.0f}" if float(count).is_integer() or count >= 100 else f"{count:.3g}"

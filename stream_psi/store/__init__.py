@@ -1,0 +1,1 @@
+"""The state database: counts with their offsets, migrations and history."""
