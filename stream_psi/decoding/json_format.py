@@ -12,12 +12,14 @@ from stream_psi.decoding.projection import Projection
 from stream_psi.decoding.registry import HEADER_BYTES, schema_id
 
 _UNFIT_FOR_STRUCT = re.compile(r'["\\\x00-\x1f\ud800-\udfff]')
+_SCALAR: Any = float | str | bool | None
 
 
 class Json(Format):
-    """Reads only the wanted fields, into structs. A message that does not fit them is read whole, into dicts."""
+    """Reads only the wanted fields, into structs. A message that msgspec refuses is read whole, into dicts."""
 
     objects = msgspec.Struct
+    skips_unwanted_fields = True
 
     def __init__(self, projection: Projection) -> None:
         self.parse = msgspec.json.Decoder(_type_of(projection)).decode
@@ -55,17 +57,20 @@ def _body(value: bytes) -> bytes:
 
 
 def _type_of(projection: Projection) -> Any:
-    """A struct's fields are in the order of `shape.inner`, which `field_getter` relies on."""
+    """The type that msgspec reads a place as. It takes a value of any JSON type, so that none fails the parse.
+
+    A struct's fields are in the order of `projection.inner`, which `field_getter` relies on.
+    """
     if projection.as_is or sum(map(bool, (projection.as_number, projection.inner, projection.rows))) != 1:
         return Any
     if projection.as_number:
-        return float | str | None
+        return _SCALAR | list | dict
     if projection.rows:
-        return list[_type_of(projection.rows)] | None  # type: ignore[misc]
+        return list[_type_of(projection.rows)] | _SCALAR | dict  # type: ignore[misc]
     if any(isinstance(key, int) or _UNFIT_FOR_STRUCT.search(key) for key in projection.inner):
         return Any
     fields = [
         (f"field_{index}", _type_of(inner), msgspec.field(default=None, name=str(key)))
         for index, (key, inner) in enumerate(projection.inner.items())
     ]
-    return msgspec.defstruct("Object", fields, gc=False) | None
+    return msgspec.defstruct("Object", fields, gc=False) | _SCALAR | list

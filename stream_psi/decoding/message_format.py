@@ -8,7 +8,7 @@ FieldGetter: TypeAlias = Callable[[Any], Iterable[object]]
 
 
 class Rejected(Exception):
-    """Turns a message away for one of `events.REASONS`."""
+    """Rejects a message for one of `decoded.REASONS`."""
 
     def __init__(self, reason: str) -> None:
         self.reason = reason
@@ -21,6 +21,8 @@ class Format:
     """
 
     objects: type = dict
+    # Whether `parse` passes over damage in a field that is not wanted.
+    skips_unwanted_fields = False
     parse: Callable[[bytes], object]
 
     def recover(self, value: bytes, error: Exception) -> object:

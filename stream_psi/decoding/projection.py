@@ -1,4 +1,4 @@
-"""The places in a document that a monitor reads, and the walk that gathers them for a whole batch."""
+"""The places in a document that monitors read, and the walk that gathers them for a whole batch."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -15,7 +15,11 @@ _BLOCK_VALUES = 8192
 
 @dataclass
 class Projection:
-    """A place: its own value may be wanted, as a number or as it is, and so may `inner` places, or its `rows`."""
+    """What is wanted at one place in a document.
+
+    Its value may be wanted `as_number` or `as_is`. `inner` gives what is wanted under each key or list position,
+    and `rows` gives what is wanted from every item, if the place holds a list of events.
+    """
 
     as_number: bool = False
     as_is: bool = False
@@ -32,13 +36,22 @@ class Projection:
 
 
 def gather(nodes: list[Any], projection: Projection, form: Format) -> dict[Steps, list[Any]]:
-    """For each place in the shape, its value in each node, or None."""
+    """For each place in the projection, its value in each node, or None."""
     found: dict[Steps, list[Any]] = {(): nodes}
     if projection.inner:
         columns = _children(nodes, tuple(projection.inner), form)
         for (step, inner), column in zip(projection.inner.items(), columns, strict=True):
             found |= {(step, *steps): values for steps, values in gather(column, inner, form).items()}
     return found
+
+
+def first_present(columns: list[list[Any]]) -> list[Any]:
+    """For each node, the first value among the columns that is not None, as `paths.find` would choose."""
+    *others, values = columns
+    for preferred in reversed(others):
+        if preferred != [None] * len(preferred):
+            values = [b if a is None else a for a, b in zip(preferred, values, strict=True)]
+    return values
 
 
 def _children(nodes: list[Any], steps: tuple[str | int, ...], form: Format) -> list[list[Any]]:

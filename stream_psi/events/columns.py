@@ -10,6 +10,7 @@ import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
+from itertools import accumulate
 from numbers import Integral, Real
 from typing import Any, TypeAlias
 
@@ -187,8 +188,8 @@ def joined(parts: Sequence[Column]) -> Column:
     """One column from its chunks."""
     if len(parts) == 1:
         return parts[0]
-    if all(isinstance(part, NumericColumn) for part in parts):
-        numbers = [as_numbers(part) for part in parts]
+    numbers = [part for part in parts if isinstance(part, NumericColumn)]
+    if len(numbers) == len(parts):
         values = np.concatenate([part.values for part in numbers])
         if all(part.invalid is None for part in numbers):
             return NumericColumn(values)
@@ -198,8 +199,6 @@ def joined(parts: Sequence[Column]) -> Column:
         return NumericColumn(values, np.concatenate(masks))
     coded = [as_dictionary(part) for part in parts]
     merged = from_values([value for part in coded for value in part.distinct])
-    starts = np.cumsum([0, *(len(part.distinct) for part in coded)])
-    codes = np.concatenate(
-        [part.codes.astype(np.intp) + start for part, start in zip(coded, starts, strict=False)]
-    )
-    return DictionaryColumn(merged.codes[codes], merged.distinct)
+    starts = accumulate((len(part.distinct) for part in coded), initial=0)
+    codes = [merged.codes[start:].take(part.codes) for part, start in zip(coded, starts, strict=False)]
+    return DictionaryColumn(np.concatenate(codes), merged.distinct)

@@ -5,7 +5,7 @@ from decimal import Decimal
 import pytest
 
 from stream_psi.errors import InputError
-from tests.support.messages import avro_bytes, avro_record, decode, decoder, plain
+from tests.support.messages import avro_bytes, avro_record, decode, decoder, plain, rejections
 from tests.support.registry import RegistryServer
 
 X = {"x": True}
@@ -49,7 +49,7 @@ def test_message_type_filters_out_other_records(registry):
     schemas = [avro_record("risk.Scored", x="int"), avro_record("risk.Unscored", x="int")]
     messages = [registry.add("s", schema) + b"\2" for schema in schemas]
     events = decode(messages, X, registry, format="avro", message_type="Scored")
-    assert (events.messages.tolist(), events.rejected) == ([0], {"filtered": [1]})
+    assert (events.messages.tolist(), rejections(events)) == ([0], {"filtered": [1]})
 
 
 def test_decimals_enums_and_timestamps_are_read_by_their_meaning(tmp_path):
@@ -66,13 +66,13 @@ def test_decimals_enums_and_timestamps_are_read_by_their_meaning(tmp_path):
 def test_a_message_with_too_few_or_too_many_bytes_is_malformed(tmp_path):
     schema = avro_record(x="double")
     good = avro_bytes(schema, {"x": 1})
-    assert from_file(tmp_path, schema, [good[:-1], good, good + b"\0"]).rejected == {"malformed": [0, 2]}
+    assert rejections(from_file(tmp_path, schema, [good[:-1], good, good + b"\0"])) == {"malformed": [0, 2]}
 
 
 def test_endless_nesting_and_vast_decimals_are_over_the_limit(tmp_path):
     schema = avro_record(x=["null", "Event", {"type": "bytes", "logicalType": "decimal", "precision": 9}])
     messages = [b"\2" * 1_000_000 + b"\0", b"\4" + avro_bytes("bytes", b"U" * 1_000_000)]
-    assert from_file(tmp_path, schema, messages).rejected == {"over_limit": [0, 1]}
+    assert rejections(from_file(tmp_path, schema, messages)) == {"over_limit": [0, 1]}
 
 
 @pytest.mark.parametrize(

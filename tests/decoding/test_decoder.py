@@ -5,9 +5,9 @@ import sys
 import numpy as np
 import pytest
 
-from stream_psi.decoding.decoder import MAX_MESSAGE_BYTES, MAX_ROWS
+from stream_psi.decoding.decoded import MAX_MESSAGE_BYTES, MAX_ROWS
 from stream_psi.errors import InputError
-from tests.support.messages import INVALID, decode, decoder, plain
+from tests.support.messages import INVALID, decode, decoder, plain, rejections
 
 X = {"x": True}
 
@@ -16,12 +16,12 @@ def test_a_null_message_and_cut_off_json_are_rejected_and_their_neighbours_count
     events = decode([{"x": 1}, None, b'{"x": 2', b"", b"7", b"null", [1], {"x": 3}], X)
     assert plain(events) == {"x": [1, 3]}
     assert events.messages.tolist() == [0, 7]
-    assert events.rejected == {"empty": [1, 3], "malformed": [2], "not_an_object": [4, 5, 6]}
+    assert rejections(events) == {"empty": [1, 3], "malformed": [2], "not_an_object": [4, 5, 6]}
 
 
 def test_a_message_never_joins_or_splits_into_others():
     events = decode([b'{"x":', b"1}", b'{"x":1}{"x":2}', b'{"x":1}\n{"x":2}', b'{"x":1},{"x":2}'], X)
-    assert events.rejected == {"malformed": [0, 1, 2, 3, 4]}
+    assert rejections(events) == {"malformed": [0, 1, 2, 3, 4]}
 
 
 @pytest.mark.parametrize(
@@ -94,13 +94,13 @@ def test_each_row_is_an_event_and_may_read_its_message():
     assert plain(events) == {"x": [1, None, None], "region": ["EU", "NA", "NA"]}
     assert events.messages.tolist() == [0, 3, 3]
     assert events.times_ms.tolist() == [5000, 6000, 6000]
-    assert events.rejected == {"filtered": [1, 0], "no_rows": [2], "not_an_object": [0]}
+    assert rejections(events) == {"filtered": [0, 1], "no_rows": [2], "not_an_object": [0]}
 
 
 def test_a_message_may_be_a_list_of_rows_and_a_row_a_list_of_values():
     events = decode([[[1, 2], [3]], {"x": 1}], X, rows="$", fields={"x": "[1]"})
     assert plain(events) == {"x": [2, None]}
-    assert events.rejected == {"no_rows": [1]}
+    assert rejections(events) == {"no_rows": [1]}
 
 
 def test_where_takes_any_listed_value_and_compares_as_categories():
@@ -112,7 +112,7 @@ def test_where_takes_any_listed_value_and_compares_as_categories():
 def test_json_schema_messages_need_their_header_and_no_registry():
     events = decode([b'\0\0\0\0\1{"x": 1}', b'\0\0\0\0\1{"x": NaN}', b'{"x": 123}'], X, format="json-schema")
     assert plain(events) == {"x": [1, None]}
-    assert events.rejected == {"malformed": [2]}
+    assert rejections(events) == {"malformed": [2]}
 
 
 def test_messages_past_a_limit_are_rejected():
@@ -121,7 +121,7 @@ def test_messages_past_a_limit_are_rejected():
     many = [{"rows": [{}] * rows} for rows in (MAX_ROWS, MAX_ROWS + 1)]
     nested = [deep % (b"[" * depth, b"]" * depth) for depth in (200, 1_000_000)]
     events = decode([long, long + b" ", *nested, *many], X, rows="rows")
-    assert events.rejected == {"over_limit": [1, 3, 5]}
+    assert rejections(events) == {"over_limit": [1, 3, 5]}
     assert len(events.messages) == 2 + MAX_ROWS
 
 
@@ -138,7 +138,7 @@ def test_a_long_wide_batch_keeps_each_value_with_its_message():
     messages[300] = None
     events = decode(messages, columns, time={"field": "t", "unit": "ms"})
     kept = [at for at in range(700) if at != 300]
-    assert events.rejected == {"empty": [300]}
+    assert rejections(events) == {"empty": [300]}
     assert events.messages.tolist() == events.times_ms.tolist() == kept
     assert plain(events)["c"] == [f"c{at}" for at in kept]
     assert plain(events)["n0"] == [INVALID if at == 600 else at for at in kept]

@@ -132,8 +132,8 @@ def formats(tmp_path_factory):
         }
         timed = {"time": {"field": "$.t", "unit": "ms", "timezone": "Asia/Shanghai"}}
         yield {
-            name: (decoder(columns, registry, **own, **timed), header, body)
-            for name, (own, header, body) in cases.items()
+            name: (decoder(columns, registry, **keys, **timed), header, body)
+            for name, (keys, header, body) in cases.items()
         }
 
 
@@ -141,7 +141,7 @@ def assert_all_are_accounted_for(name, events, read):
     outcomes = Counter(events.messages.tolist())
     for reason, messages in events.rejected.items():
         assert reason in REASONS
-        outcomes.update(messages)
+        outcomes.update(messages.tolist())
     assert set(outcomes) == set(range(read))
     assert "rows" in name or outcomes.total() == read
     assert {len(events.times_ms), *map(length, events.columns.values())} == {len(events.messages)}
@@ -187,8 +187,10 @@ def test_a_damaged_message_gives_the_same_alone_as_among_others(formats):
             assert_all_are_accounted_for(name, events, len(batch))
             together = plain(events)
             for at in range(20):
-                own = (events.messages == at).nonzero()[0]
-                expected = {column: [listing[event] for event in own] for column, listing in together.items()}
+                of_message = (events.messages == at).nonzero()[0]
+                expected = {
+                    column: [listing[event] for event in of_message] for column, listing in together.items()
+                }
                 assert plain(reader.decode([batch[at]])) == expected
             outcomes.update({reason: len(messages) for reason, messages in events.rejected.items()})
             outcomes.update(messages=len(batch), events=len(events.messages))

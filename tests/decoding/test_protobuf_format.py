@@ -4,7 +4,7 @@ import pytest
 from google.protobuf.descriptor_pb2 import FileDescriptorProto, FileDescriptorSet
 
 from stream_psi.errors import InputError
-from tests.support.messages import INVALID, decode, decoder, plain, protobuf_class
+from tests.support.messages import INVALID, decode, decoder, plain, protobuf_class, rejections
 from tests.support.registry import RegistryServer
 
 X = {"x": True}
@@ -73,9 +73,9 @@ def test_the_index_after_the_header_picks_the_message_type(registry):
     bodies = [b"\0" + double, b"\2\0" + double, b"\2\2\x08\x06", b"\4\2\0\x08\x06", b"\2\4\x08\x06", b""]
     messages = [header + body for body in bodies]
     events = decode(messages, X, registry, format="protobuf")
-    assert (plain(events), events.rejected) == ({"x": [1, 1, 3, 6]}, {"malformed": [4, 5]})
+    assert (plain(events), rejections(events)) == ({"x": [1, 1, 3, 6]}, {"malformed": [4, 5]})
     events = decode(messages[:4], X, registry, format="protobuf", message_type="B.C")
-    assert (plain(events), events.rejected) == ({"x": [6]}, {"filtered": [0, 1, 2]})
+    assert (plain(events), rejections(events)) == ({"x": [6]}, {"filtered": [0, 1, 2]})
 
 
 def test_a_registry_that_gives_source_has_its_references_compiled(registry):
@@ -87,7 +87,7 @@ def test_a_registry_that_gives_source_has_its_references_compiled(registry):
         for name in ("shared/money.proto", "../money.proto")
     ]
     events = decode(messages, X, registry, format="protobuf", fields={"x": "due.x"})
-    assert (plain(events), events.rejected) == ({"x": [7]}, {"unknown_schema": [1]})
+    assert (plain(events), rejections(events)) == ({"x": [7]}, {"unknown_schema": [1]})
 
 
 def test_a_type_that_the_registry_has_built_in_costs_only_its_own_field(registry):

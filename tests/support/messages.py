@@ -32,6 +32,10 @@ def plain(events):
     return {name: listed(column) for name, column in events.columns.items()}
 
 
+def rejections(events):
+    return {reason: messages.tolist() for reason, messages in events.rejected.items()}
+
+
 def listed(column):
     if isinstance(column, DictionaryColumn):
         return [label(column.distinct[code]) for code in column.codes]

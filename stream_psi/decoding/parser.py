@@ -1,0 +1,186 @@
+"""Parses a batch of messages once, into a column for each field that any of its monitors reads."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from importlib.util import find_spec
+from itertools import chain, compress
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from stream_psi.config.monitor import MessageSettings
+from stream_psi.config.services import RegistrySettings
+from stream_psi.decoding.decoded import MAX_MESSAGE_BYTES, MAX_ROWS
+from stream_psi.decoding.json_format import Json, JsonSchema
+from stream_psi.decoding.message_format import Format, Rejected
+from stream_psi.decoding.packing import pack_categories, pack_numbers
+from stream_psi.decoding.projection import Projection, first_present, gather
+from stream_psi.decoding.selection import Field, Selection
+from stream_psi.errors import ServiceError, missing_extra
+from stream_psi.events.columns import Column, DictionaryColumn, Indices, Mask, NumericColumn, joined
+from stream_psi.events.paths import Steps
+from stream_psi.events.times import times_ms
+
+# Past this many values at once, Python's objects outgrow the processor's cache and take twice the time.
+_PART_VALUES = 50_000
+
+RowsPath: TypeAlias = tuple[Steps, ...]
+
+
+@dataclass(frozen=True)
+class NodeTable:
+    """The fields of some nodes, which are either messages or the rows at one path, before any `where`.
+
+    `messages[node]` is the position in the batch of a node's message, and `rows[node]` is the node's position
+    among that message's rows. `is_list[node]` marks a list, which only some monitors can read.
+    `rejected` gives, for each reason, the message's position for each node that no monitor can read.
+    `row_counts[path][node]` is the number of rows that a message has at a path.
+    """
+
+    messages: Indices
+    rows: Indices
+    is_list: Mask
+    columns: Mapping[Field, Column]
+    rejected: Mapping[str, Sequence[int]]
+    row_counts: dict[RowsPath, Indices] = field(default_factory=dict)
+
+    def readable_by(self, selection: Selection, *, in_row: bool) -> Mask:
+        """`readable[node]`: whether a node is an object, or a list that the monitor has a path into."""
+        return ~self.is_list | (selection.reads_list_rows if in_row else selection.reads_list_messages)
+
+
+class BatchParser:
+    """Reads messages for monitors that have the same `format`, `schema_file` and `message_type`."""
+
+    def __init__(self, selections: Sequence[Selection], registry: RegistrySettings | None) -> None:
+        self._selections = selections
+        self._message_projection, self._row_projection = Projection(), Projection()
+        self._fields: dict[RowsPath | None, dict[Field, None]] = {None: {}}
+        for selection in selections:
+            selection.add_to(self._message_projection, self._row_projection)
+            self._fields.setdefault(selection.rows, {})
+            for wanted in selection.fields:
+                self._fields[wanted.rows][wanted] = None
+        self._part_size = max(256, _PART_VALUES // (sum(map(len, self._fields.values())) + 1))
+        self.format = _format(selections[0].settings, registry, self._message_projection)
+
+    def tables(self, values: Sequence[bytes | None]) -> dict[RowsPath | None, NodeTable]:
+        """The table of the messages, under None, and that of the rows at each `rows` path."""
+        starts = range(0, len(values) or 1, self._part_size)
+        parts = [self._part(values[start : start + self._part_size], start) for start in starts]
+        return {path: _concatenated([part[path] for part in parts]) for path in self._fields}
+
+    def documents(self, values: Sequence[Any]) -> list[object]:
+        """A document or a Rejected for each message, which is parsed alone so that it can affect no other."""
+        documents: list[object] = []
+        parse = self.format.parse
+        for value in values:
+            try:
+                documents.append(parse(value) if len(value) <= MAX_MESSAGE_BYTES else Rejected("over_limit"))
+            except Exception as error:
+                documents.append(self._recover(value, error) if value else Rejected("empty"))
+        return documents
+
+    def _recover(self, value: bytes, error: Exception) -> object:
+        try:
+            return self.format.recover(value, error)
+        except ServiceError:
+            raise
+        except Rejected as rejection:
+            return Rejected(rejection.reason)
+        except RecursionError:
+            return Rejected("over_limit")
+        except Exception:
+            # On arbitrary bytes, the parsers raise errors of many kinds.
+            return Rejected("malformed")
+
+    def _part(self, values: Sequence[bytes | None], start: int) -> dict[RowsPath | None, NodeTable]:
+        positions = np.arange(start, start + len(values))
+        messages, found = self._table(self.documents(values), positions, np.zeros_like(positions), None)
+        tables: dict[RowsPath | None, NodeTable] = {None: messages}
+        for path in filter(None, self._fields):
+            lists = first_present([found[steps] for steps in path])
+            counts = np.array([len(rows) if type(rows) is list else 0 for rows in lists], np.intp)
+            messages.row_counts[path] = counts
+            counts = np.where(self._any_monitor_keeps(messages, path) & (counts <= MAX_ROWS), counts, 0)
+            nodes = list(chain.from_iterable(compress(lists, counts.tolist())))
+            rows = np.arange(len(nodes)) - np.repeat(counts.cumsum() - counts, counts)
+            tables[path], _ = self._table(nodes, np.repeat(messages.messages, counts), rows, path)
+        return tables
+
+    def _any_monitor_keeps(self, messages: NodeTable, path: RowsPath) -> Mask:
+        """`kept[node]`: whether the message passes the `where` of a monitor that reads the rows at `path`."""
+        kept = np.zeros(len(messages.messages), dtype=bool)
+        for selection in self._selections:
+            if selection.rows == path:
+                kept |= selection.matches(messages.columns, len(kept), in_row=False)
+        return kept
+
+    def _table(
+        self, nodes: list[Any], messages: Indices, rows: Indices, path: RowsPath | None
+    ) -> tuple[NodeTable, dict[Steps, list[Any]]]:
+        """The table of the nodes that are objects or lists, and their raw values at each place."""
+        kinds = set(map(type, nodes))
+        rejected: dict[str, list[int]] = defaultdict(list)
+        if unreadable := {kind for kind in kinds if not issubclass(kind, (dict, list, self.format.objects))}:
+            good = [type(node) not in unreadable for node in nodes]
+            mask = np.frombuffer(bytes(good), dtype=bool)
+            for at in np.flatnonzero(~mask).tolist():
+                reason = nodes[at].reason if isinstance(nodes[at], Rejected) else "not_an_object"
+                rejected[reason].append(int(messages[at]))
+            nodes, messages, rows = list(compress(nodes, good)), messages[mask], rows[mask]
+        is_list = np.zeros(len(nodes), dtype=bool)
+        if list in kinds:
+            is_list = np.frombuffer(bytes([type(node) is list for node in nodes]), dtype=bool)
+        found = gather(nodes, self._row_projection if path else self._message_projection, self.format)
+        columns = {
+            wanted: _packed(first_present([found[steps] for steps in wanted.places]), wanted)
+            for wanted in self._fields[path]
+        }
+        return NodeTable(messages, rows, is_list, columns, rejected), found
+
+
+def _packed(values: list[Any], wanted: Field) -> Column:
+    if wanted.kind == "time":
+        moments = DictionaryColumn(np.arange(len(values)), values)
+        return NumericColumn(times_ms(moments, wanted.unit, wanted.timezone))
+    return pack_numbers(values) if wanted.kind == "number" else pack_categories(values)
+
+
+def _concatenated(parts: Sequence[NodeTable]) -> NodeTable:
+    if len(parts) == 1:
+        return parts[0]
+    rejected: dict[str, list[int]] = defaultdict(list)
+    for part in parts:
+        for reason, messages in part.rejected.items():
+            rejected[reason] += messages
+    columns = zip(*(part.columns.values() for part in parts), strict=True)
+    return NodeTable(
+        np.concatenate([part.messages for part in parts]),
+        np.concatenate([part.rows for part in parts]),
+        np.concatenate([part.is_list for part in parts]),
+        dict(zip(parts[0].columns, map(joined, columns), strict=True)),
+        rejected,
+        {path: np.concatenate([part.row_counts[path] for part in parts]) for path in parts[0].row_counts},
+    )
+
+
+def _format(message: MessageSettings, registry: RegistrySettings | None, projection: Projection) -> Format:
+    match message.format:
+        case "json":
+            return Json(projection)
+        case "json-schema":
+            return JsonSchema(projection)
+        case "avro":
+            if not find_spec("fastavro"):
+                raise missing_extra("avro", "format avro")
+            from stream_psi.decoding.avro_format import Avro
+
+            return Avro(message, registry)
+        case "protobuf":
+            if not find_spec("grpc_tools"):
+                raise missing_extra("protobuf", "format protobuf")
+            from stream_psi.decoding.protobuf_format import Protobuf
+
+            return Protobuf(message, registry)
