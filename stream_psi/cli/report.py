@@ -1,8 +1,6 @@
 """`stream-psi report`: a period's stored counts as one HTML file, or as CSV."""
 
-import io
 import sys
-from contextlib import closing
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -35,37 +33,15 @@ def report(
     ] = None,
 ) -> None:
     """Write a period's report from the stored hourly counts. Needs no Kafka."""
-    from stream_psi.clock import Clock
-    from stream_psi.config.loading import load_config
+    from stream_psi.config.periods import period_of
     from stream_psi.events.times import zone
-    from stream_psi.reports.period import review
-    from stream_psi.store.store import Store
+    from stream_psi.reports.run import ReportOptions, render_report
 
-    as_csv = output_format == "csv" or (output_format is None and output.suffix.lower() == ".csv")
-    if by and not as_csv:
-        raise InputError("--by is for CSV. The HTML report has features, bins, segments and time together.")
-    period, settings = periods.period_of(start, end, timezone), load_config(config)
-    monitors = periods.chosen_monitors(settings, monitor)
-    periods.check_output(output, config, settings, [own.baseline for own in settings.monitors])
-    if by == "segment" and not any(own.baseline.segments for own in monitors):
-        raise InputError("No baseline has segments. Build one with `segment_by` in its spec.")
-    with closing(Store(settings.state.get_secret_value(), create=False)) as store:
-        reviews = [review(store, own, period, zone(timezone), every) for own in monitors]
-
-    text = io.StringIO()
-    if as_csv:
-        from stream_psi.reports.period_records import period_records
-        from stream_psi.reports.spreadsheet import write_csv
-
-        write_csv(text, *period_records(reviews, by or ("time" if every else "feature")))
-    else:
-        from stream_psi.reports.period_html import period_html
-
-        text.write(period_html(reviews, Clock().now_ms()))
-    for own in reviews:
-        for caution in own.cautions():
-            typer.echo(f"{own.monitor.name!r}: {caution}", err=True)
-    _write(output, text.getvalue().encode(errors="backslashreplace"))
+    options, period = ReportOptions(output, output_format, every, by), period_of(start, end, timezone)
+    content, cautions = render_report(config, monitor, period, zone(timezone), options)
+    for caution in cautions:
+        typer.echo(caution, err=True)
+    _write(output, content)
 
 
 def _write(output: Path, content: bytes) -> None:

@@ -1,6 +1,7 @@
 """Writes CSV in which a user's text stays text when a spreadsheet opens it."""
 
 import csv
+import io
 from collections.abc import Iterable, Sequence
 from typing import TextIO
 
@@ -8,7 +9,9 @@ _FORMULA_STARTS = ("=", "+", "-", "@")
 
 
 def write_csv(out: TextIO, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """None is an empty cell. Pass numbers as numbers: only text is guarded, with a leading apostrophe.
+    """Writes a header and rows as CSV. None becomes an empty cell.
+
+    Text that looks like a formula gets a leading apostrophe, so pass numbers as numbers.
 
     >>> import sys
     >>> write_csv(sys.stdout, ["feature", "shift", "p"], [("=1+1", -0.5, None)])
@@ -18,6 +21,13 @@ def write_csv(out: TextIO, header: Sequence[str], rows: Iterable[Sequence[object
     writer = csv.writer(out, lineterminator="\n")
     writer.writerow(map(_cell, header))
     writer.writerows(map(_cell, row) for row in rows)
+
+
+def csv_bytes(header: Sequence[str], rows: Iterable[Sequence[object]]) -> bytes:
+    """Returns what `write_csv` writes, in UTF-8."""
+    text = io.StringIO()
+    write_csv(text, header, rows)
+    return text.getvalue().encode(errors="backslashreplace")
 
 
 def _cell(value: object) -> object:

@@ -1,0 +1,69 @@
+"""Makes a baseline from a monitor's stored counts, on the bins that it already has."""
+
+from collections.abc import Callable
+from contextlib import closing
+from datetime import tzinfo
+from pathlib import Path
+
+from stream_psi.baseline.file import load, save
+from stream_psi.baseline.frozen import FrozenBaseline
+from stream_psi.clock import Period
+from stream_psi.config.loading import load_config
+from stream_psi.config.output_paths import refuse_overwrite
+from stream_psi.config.root import Config
+from stream_psi.errors import InputError
+from stream_psi.evaluator.compare import rebased
+from stream_psi.monitor import Monitor
+from stream_psi.monitor_choice import chosen_monitor
+from stream_psi.reports.period import review
+from stream_psi.store.store import Store
+
+
+def build_from_history(
+    config_file: Path,
+    monitor_name: str | None,
+    period: Period,
+    zone: tzinfo,
+    output: Path,
+    notify: Callable[[str], None],
+) -> FrozenBaseline:
+    """Writes a period's counts to `output` as a baseline, and returns it.
+
+    `notify` is called with each sentence that the user should read.
+    """
+    config = load_config(config_file)
+    monitor = chosen_monitor(config, monitor_name)
+    refuse_overwrite(output, config_file, config)
+    baseline, cautions = _stored_baseline(config, monitor, period, zone)
+    for caution in cautions:
+        notify(caution)
+    if copy := _copy_if_in_use(output, config):
+        notify(f"Kept the baseline that was in use as {copy}.")
+    save(baseline, output)
+    return baseline
+
+
+def _stored_baseline(
+    config: Config, monitor: Monitor, period: Period, zone: tzinfo
+) -> tuple[FrozenBaseline, list[str]]:
+    """Returns the monitor's baseline with the period's counts in it, and the cautions about that period."""
+    with closing(Store(config.state.get_secret_value(), create=False)) as store:
+        stored = review(store, monitor, period, zone, "month")
+    cautions = list(stored.cautions())
+    if stored.history.events.sum() < monitor.rules.min_events:
+        raise InputError(" ".join(["The period cannot be a baseline.", *cautions]))
+    return rebased(monitor.baseline, stored.history.counts), cautions
+
+
+def _copy_if_in_use(path: Path, config: Config) -> Path | None:
+    """Copies the baseline at `path` if a monitor uses it, and returns where the copy is.
+
+    The data behind such a baseline may be long gone, so it could not be built again.
+    """
+    in_use = (monitor.baseline for monitor in config.monitors if monitor.baseline.exists())
+    if not (path.exists() and any(map(path.samefile, in_use))):
+        return None
+    baseline = load(path)
+    copy = path.with_stem(f"{path.stem}.{baseline.hash[:12]}")
+    save(baseline, copy)
+    return copy

@@ -1,0 +1,58 @@
+"""What `stream-psi check` does: samples each topic once, and examines every monitor against its sample."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from stream_psi.checking.examine import Examination, FieldCounts, Finding
+from stream_psi.checking.sample import latest_records
+from stream_psi.clock import Clock
+from stream_psi.config.root import Config
+from stream_psi.decoding.decoder import Decoder
+from stream_psi.monitor import Monitor, load_monitors
+from stream_psi.store.database import check_reachable
+
+_EMPTY_TOPIC = Finding(True, "The topic holds no committed messages. Check its name, and the producer.")
+
+
+@dataclass(frozen=True)
+class MonitorCheck:
+    """How well one monitor fits its topic. The `messages` that were sampled gave `events` and `filtered`."""
+
+    monitor: Monitor
+    findings: tuple[Finding, ...]
+    messages: int = 0
+    events: int = 0
+    filtered: int = 0
+    field_counts: tuple[FieldCounts, ...] = ()
+
+    @property
+    def failures(self) -> int:
+        return sum(finding.fails for finding in self.findings)
+
+    @property
+    def suggested_fields(self) -> dict[str, str]:
+        """The monitor's `fields` with the paths that the findings guess, or nothing if they guess none."""
+        guessed = {name: path for finding in self.findings for name, path in finding.fields.items()}
+        return self.monitor.settings.fields | guessed if guessed else {}
+
+
+def check_monitors(config: Config) -> Iterator[MonitorCheck]:
+    """Yields a result for each monitor. Raises `ServiceError` if Kafka, the store or the registry fails."""
+    monitors = load_monitors(config)
+    check_reachable(config.state.get_secret_value())
+    decoders = [Decoder(m.settings, m.baseline.columns, config.schema_registry) for m in monitors]
+    topics = dict.fromkeys(monitor.settings.topic for monitor in monitors)
+    samples = {topic: latest_records(config.kafka, topic) for topic in topics}
+    for monitor, decoder in zip(monitors, decoders, strict=True):
+        if not (records := samples[monitor.settings.topic]):
+            yield MonitorCheck(monitor, (_EMPTY_TOPIC,))
+            continue
+        found = Examination(monitor, decoder, config.schema_registry, records, Clock().now_ms())
+        yield MonitorCheck(
+            monitor,
+            tuple(found.findings()),
+            len(records.values),
+            found.events,
+            found.filtered,
+            tuple(found.tallies.values()),
+        )

@@ -1,0 +1,54 @@
+"""Compares a data file with a baseline, and decides whether `compare --fail-on` fails."""
+
+from pathlib import Path
+
+from stream_psi.baseline.file import is_baseline_file
+from stream_psi.baseline.frozen import FrozenBaseline
+from stream_psi.config.rules import BANDS, Band, Rules
+from stream_psi.errors import InputError
+from stream_psi.evaluator.results import Comparison
+from stream_psi.readers.files import STDIN, Progress, read_chunks
+from stream_psi.readers.names import AbsentColumnError, listed
+from stream_psi.readers.options import FileOptions, Grain
+from stream_psi.reports.comparison import compare_chunks
+
+
+def check_inputs(baseline: Path, data: Path) -> None:
+    """Raises `InputError` if both paths are standard input, or if they seem to be in the wrong order."""
+    if baseline == data == STDIN:
+        raise InputError("Only one of BASELINE and DATA can be standard input.")
+    if is_baseline_file(data):
+        raise InputError(f"{data} is a baseline file. Give the baseline first, and then the data.")
+
+
+def compare_file(
+    baseline: FrozenBaseline,
+    data: Path,
+    rules: Rules,
+    by: Grain,
+    options: FileOptions,
+    progress: Progress | None,
+) -> Comparison:
+    """Compares a file with a baseline, a chunk at a time. `by` is how the result will be shown."""
+    if by == "segment" and not baseline.segments:
+        raise InputError("The baseline has no segments. Build it with `segment_by` in its spec.")
+    try:
+        return compare_chunks(baseline, read_chunks(data, baseline.columns, options, progress), rules)
+    except AbsentColumnError as error:
+        raise InputError(
+            f"{error}\nRename or add it, or choose the features to compare with --columns."
+        ) from None
+
+
+def reason_to_fail(comparison: Comparison, band: Band, rules: Rules) -> str | None:
+    """Says what reached `band` or a worse one, or returns None if the comparison passes.
+
+    Too few events fail as well, because they cannot rule drift out.
+    """
+    if comparison.events < rules.min_events:
+        return f"{comparison.events:,} events are too few to rule drift out (--min-events is {rules.min_events:,})"
+    failing = BANDS[BANDS.index(band) :]
+    if names := [result.feature for result in comparison.features if result.band in failing]:
+        return listed(names)
+    names = [r.feature for r in comparison.features if any(part.band in failing for part in r.segments)]
+    return f"a segment of {listed(names)}" if names else None
