@@ -21,6 +21,10 @@ from stream_psi.events.columns import (
 
 Side: TypeAlias = Literal["left", "right"]
 
+# Both kinds of bins end with this many reserved bins, for values that are missing, invalid or not listed.
+# Only their position marks them, because a category can have any name.
+RESERVED_BINS = 2
+
 # Up to here, one vector comparison for each edge beats a binary search for each value.
 _MAX_EDGES_TO_COMPARE = 64
 _OTHER_SPELLING = {"1": "true", "0": "false", "true": "1", "false": "0"}

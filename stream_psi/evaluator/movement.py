@@ -1,10 +1,11 @@
 """What moved and which way, from one feature's `expected[bin]` and `actual[bin]` shares."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from stream_psi.baseline.bins import NumericBins
+from stream_psi.baseline.bins import RESERVED_BINS, NumericBins
 from stream_psi.baseline.frozen import Feature
 from stream_psi.config.rules import DRIFTED
 from stream_psi.evaluator.results import BinResult, Direction, SegmentResult, Verdict
@@ -16,13 +17,22 @@ _MOVES: dict[Direction | None, str] = {
     "wider": "Values spread out. ",
     "narrower": "Values drew together. ",
 }
-_SHARES_OF = {
+_RESERVED_SUBJECTS = {
     "missing": "Missing values",
     "invalid": "Values that are not numbers",
     "other": "Rare or new values",
 }
 # Under this gap between the distribution functions, numbers are taken not to have moved.
 _LEAST_MOVE = 0.02
+
+
+class Driver(NamedTuple):
+    """A bin that makes up much of the PSI. `subject` is what a sentence calls the events in it."""
+
+    label: str
+    subject: str
+    baseline_ratio: float
+    ratio: float
 
 
 def ordered_shares(feature: Feature, expected: Floats, actual: Floats) -> tuple[Floats, Floats] | None:
@@ -65,12 +75,14 @@ def score_shift(feature: Feature, expected: Floats, actual: Floats) -> float | N
     return float(change[:pointed] @ feature.points)
 
 
-def drivers(bins: Sequence[BinResult]) -> list[BinResult]:
-    """The fewest bins, up to three, that make up two thirds of the PSI."""
+def drivers(bins: Sequence[BinResult]) -> list[Driver]:
+    """Returns the fewest of a feature's bins, up to three, that make up two thirds of its PSI."""
     chosen, left = [], sum(bin.contribution for bin in bins) * 2 / 3
-    for bin in sorted(bins, key=lambda bin: -bin.contribution)[:3]:
+    for position, bin in sorted(enumerate(bins), key=lambda pair: -pair[1].contribution)[:3]:
         if left > 0:
-            chosen.append(bin)
+            is_reserved = position >= len(bins) - RESERVED_BINS
+            subject = _RESERVED_SUBJECTS[bin.label] if is_reserved else f"The share in {bin.label}"
+            chosen.append(Driver(bin.label, subject, bin.baseline_ratio, bin.ratio))
             left -= bin.contribution
     return chosen
 
@@ -78,7 +90,7 @@ def drivers(bins: Sequence[BinResult]) -> list[BinResult]:
 def summary(
     band: Verdict,
     direction: Direction | None,
-    leading: Sequence[BinResult],
+    leading: Sequence[Driver],
     segments: Sequence[SegmentResult],
     *,
     small_baseline: bool,
@@ -97,8 +109,7 @@ def summary(
         return f"The change could be chance {cause}."
     changes: list[str] = []
     for bin in leading[:2]:
-        subject = _SHARES_OF.get(bin.label, f"The share in {bin.label}")
-        subject = subject[0].lower() + subject[1:] if changes else subject
+        subject = bin.subject[0].lower() + bin.subject[1:] if changes else bin.subject
         verb = "rose" if bin.ratio > bin.baseline_ratio else "fell"
         changes.append(f"{subject} {verb} from {bin.baseline_ratio:.1%} to {bin.ratio:.1%}")
     return _MOVES.get(direction, "") + ", and ".join(changes) + "."

@@ -63,7 +63,9 @@ def application(report: Callable[[], Report], http: Http) -> WSGIApplication:
                 HTTPStatus.UNAUTHORIZED, b"", _TEXT, ("WWW-Authenticate", 'Basic realm="stream-psi"')
             )
         if path == "/metrics":
-            return metrics(environ, start)  # type: ignore[no-any-return]
+            # prometheus-client refuses HEAD, so it is always asked as if by GET.
+            exposition: Iterable[bytes] = metrics({**environ, "REQUEST_METHOD": "GET"}, start)
+            return [] if environ["REQUEST_METHOD"] == "HEAD" else exposition
         if path == "/api/v1/report":
             return reply(HTTPStatus.OK, report_json(report()), "application/json")
         if path in _FILES:

@@ -1,5 +1,6 @@
 import base64
 import json
+import socket
 import ssl
 import subprocess
 
@@ -63,3 +64,16 @@ def test_a_port_in_use_is_named_with_the_remedy(report):
         refusal = pytest.raises(ServiceError, match=f"{taken}: Address already in use.*`listen`")
         with refusal, serving(report, taken, Http()):
             pass
+
+
+def test_head_answers_as_get_does_without_a_body(report):
+    with serving(report, ANY_PORT, Http()) as url:
+        address = Address.parse(url.removeprefix("http://"))
+        for path in PAGES:
+            # A raw socket, because an HTTP client would not read a body that was wrongly sent.
+            with socket.create_connection((address.host, address.port), 30) as connection:
+                connection.sendall(f"HEAD {path} HTTP/1.1\r\nHost: x\r\nConnection: close\r\n\r\n".encode())
+                head, _, body = connection.makefile("rb").read().decode().partition("\r\n\r\n")
+            assert head.startswith("HTTP/1.1 200")
+            assert f"Content-Type: {get(url + path).headers['Content-Type']}" in head
+            assert body == ""
