@@ -8,8 +8,9 @@ from stream_psi.baseline.frozen import FrozenBaseline, digest
 from stream_psi.clock import HOUR_MS
 from stream_psi.config.monitor import MessageSettings, MonitorSettings
 from stream_psi.config.root import Config
-from stream_psi.config.rules import BANDS, Rules
+from stream_psi.config.rules import Rules
 from stream_psi.errors import InputError, suggestion
+from stream_psi.metrics.budget import check_budget, most_series
 from stream_psi.store.series import PaneSeries
 
 # Time for one turn of the loop, and for replicas' clocks to differ.
@@ -70,28 +71,10 @@ class Monitor:
         """How far an event's time can be ahead of its record's timestamp."""
         return self.settings.max_skew.ms if self.settings.time else 0
 
-    @property
-    def series(self) -> int:
-        """The most Prometheus series that this monitor can export."""
-        banded = 1 + len(BANDS)
-        total = 20
-        for feature in self.baseline.features:
-            bins = len(feature.bins.labels)
-            total += 2 + 2 * bins
-            for window in self.settings.windows:
-                comparisons = 1 + len(feature.segments) + len(window.compare_to)
-                total += banded * comparisons + 9 + len(self.rules.distances) + 2 * bins
-        return total + len(self.settings.windows) * (6 + self.baseline.shape[0])
-
 
 def load_monitors(settings: Config) -> tuple[Monitor, ...]:
     """Reads each monitor's baseline, and refuses a config that would export more than `max_series`."""
     monitors = tuple(Monitor(monitor, file.load(monitor.baseline)) for monitor in settings.monitors)
-    if (series := sum(monitor.series for monitor in monitors)) > settings.max_series:
-        largest = max(monitors, key=lambda monitor: monitor.series)
-        raise InputError(
-            f"This config can export {series:,} Prometheus series ({largest.series:,} from {largest.name!r}), "
-            f"and `max_series` is {settings.max_series:,}. Use fewer features, bins, segments or windows, "
-            "or raise `max_series`."
-        )
+    series = {monitor.name: most_series(monitor.settings, monitor.baseline) for monitor in monitors}
+    check_budget(series, settings.max_series)
     return monitors

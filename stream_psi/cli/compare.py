@@ -10,6 +10,7 @@ from stream_psi.cli import file_options as files
 from stream_psi.cli.baseline import BinsOption, ColumnsOption, SpecOption, names_in
 from stream_psi.config.rules import Rules, Thresholds
 from stream_psi.errors import InputError
+from stream_psi.figures import DISTANCE_NAMES
 from stream_psi.readers.options import Grain
 
 _FEATURE_BANDS = "NAME=MODERATE,SEVERE"
@@ -44,9 +45,7 @@ def compare(
     min_events: Annotated[int, typer.Option(help="The fewest events that get a band.")] = Rules.min_events,
     distances: Annotated[
         str | None,
-        typer.Option(
-            help="Any of jensen_shannon, hellinger, kolmogorov_smirnov, wasserstein.", metavar="A,B"
-        ),
+        typer.Option(help=f"Any of {', '.join(DISTANCE_NAMES)}.", metavar="A,B"),
     ] = None,
     encoding: files.EncodingOption = "utf-8",
     delimiter: files.DelimiterOption = None,

@@ -2,11 +2,17 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Literal, TypeAlias, get_args
+from typing import TYPE_CHECKING, Literal, TypeAlias, get_args
+
+from stream_psi.figures import DISTANCE_NAMES
 
 Band: TypeAlias = Literal["stable", "inconclusive", "moderate", "severe"]
 Status: TypeAlias = Literal["lagging", "insufficient_data", "partial", "ok"]
-Distance: TypeAlias = Literal["jensen_shannon", "hellinger", "kolmogorov_smirnov", "wasserstein"]
+if TYPE_CHECKING:
+    Distance: TypeAlias = str
+else:
+    # Settings are validated against this type, so they accept exactly the declared distances.
+    Distance = Literal[DISTANCE_NAMES]
 
 BANDS: tuple[Band, ...] = get_args(Band)
 DRIFTED: tuple[Band, ...] = ("moderate", "severe")
@@ -37,12 +43,15 @@ class Rules:
 
 
 def window_status(events: int, min_events: int, coverage: float) -> Status:
-    """The status of a window that is not lagging. PSI is known only under `partial` and `ok`."""
+    """Returns the status of a window that is not lagging. PSI is known only under `partial` and `ok`."""
     if events < min_events:
         return "insufficient_data"
     return "partial" if coverage < 1 else "ok"
 
 
 def is_lagging(watermark_ms: int | None, now_ms: int, max_lag_ms: int) -> bool:
-    """A read-through time in the future counts too: it means that a clock has jumped."""
+    """Returns whether the watermark is unknown, or more than `max_lag_ms` from now.
+
+    A watermark in the future counts too, because it means that a clock has jumped.
+    """
     return watermark_ms is None or abs(now_ms - watermark_ms) > max_lag_ms

@@ -9,6 +9,7 @@ from stream_psi.baseline.frozen import Feature
 from stream_psi.config.rules import Distance
 from stream_psi.evaluator.movement import ordered_shares
 from stream_psi.events.columns import Floats
+from stream_psi.figures import DISTANCE_NAMES
 
 
 def jensen_shannon(feature: Feature, expected: Floats, actual: Floats) -> float:
@@ -46,9 +47,7 @@ def wasserstein(feature: Feature, expected: Floats, actual: Floats) -> float | N
     return float(wasserstein_distance(midpoints, midpoints, *pair)) if bounds[0] < bounds[-1] else None
 
 
+# Each distance in the table of figures is computed by the function of the same name above.
 DISTANCES: dict[Distance, Callable[[Feature, Floats, Floats], float | None]] = {
-    "jensen_shannon": jensen_shannon,
-    "hellinger": hellinger,
-    "kolmogorov_smirnov": kolmogorov_smirnov,
-    "wasserstein": wasserstein,
+    name: globals()[name] for name in DISTANCE_NAMES
 }

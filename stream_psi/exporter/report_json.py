@@ -6,13 +6,21 @@ import msgspec
 
 from stream_psi import __version__
 from stream_psi.evaluator.results import MonitorReport, Report, WindowReport
+from stream_psi.figures import FIGURES_BY_NAME
 
 _JSON_NAMES = {"watermark_ms": "read_through_ms"}
+_FIGURES = {
+    name: {"title": figure.page_title or figure.title, "format": figure.value_format}
+    for name, figure in FIGURES_BY_NAME.items()
+}
 
 
 def report_json(report: Report) -> bytes:
-    document = {"version": __version__, **_fields(report), "monitors": list(map(_monitor, report.monitors))}
-    return msgspec.json.encode(document)
+    """Returns the report as JSON, with the title and format of each figure under `figures`."""
+    monitors = list(map(_monitor, report.monitors))
+    return msgspec.json.encode(
+        {"version": __version__, **_fields(report), "monitors": monitors, "figures": _FIGURES}
+    )
 
 
 def _monitor(monitor: MonitorReport) -> dict[str, object]:

@@ -1,6 +1,6 @@
-"""Reviews as one HTML file that needs no script, font or network, and prints."""
+"""Period reports as one HTML file that needs no script, font or network, and prints."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import datetime
 
 import jinja2
@@ -8,13 +8,14 @@ import jinja2
 from stream_psi import __version__
 from stream_psi.config.rules import BANDS
 from stream_psi.evaluator.results import FeatureResult, SegmentResult
+from stream_psi.figures import FIGURES_BY_NAME, ValueFormat
 from stream_psi.reports import charts
 from stream_psi.reports.period import PeriodReport
 from stream_psi.store.history import READINGS
 
 
 def period_html(reviews: Sequence[PeriodReport], now_ms: int) -> str:
-    """The reviews share one period and time zone."""
+    """Returns the HTML of some monitors' reports, which must share one period and time zone."""
     zone = reviews[0].zone
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("stream_psi.reports", "templates"),
@@ -26,13 +27,15 @@ def period_html(reviews: Sequence[PeriodReport], now_ms: int) -> str:
     environment.filters |= {
         "time": lambda ms: datetime.fromtimestamp(ms / 1000, zone).strftime("%Y-%m-%d %H:%M"),
         "whole": "{:,.0f}".format,
-        "psi": "{:.4f}".format,
-        "share": _share,
-        "p": lambda p: "< 0.0001" if p < 0.0001 else f"{p:.4f}",
+        "psi": _FORMATS["index"],
+        "share": _FORMATS["share"],
+        "p": _FORMATS["p_value"],
     }
     environment.globals |= {
         "charts": charts,
         "BANDS": BANDS,
+        "FIGURES": FIGURES_BY_NAME,
+        "figure_text": _figure_text,
         "READINGS": READINGS,
         "worst_segment": _worst_segment,
         "severe_in_part": _severe_in_part,
@@ -43,12 +46,30 @@ def period_html(reviews: Sequence[PeriodReport], now_ms: int) -> str:
 
 
 def _share(ratio: float) -> str:
-    """Never rounded to all or nothing.
+    """Writes a share as a percentage. Only an exact 0 or 1 is shown as 0.0% or 100.0%.
 
     >>> [_share(ratio) for ratio in (0, 0.0001, 0.25, 0.9999, 1)]
     ['0.0%', '< 0.1%', '25.0%', '> 99.9%', '100.0%']
     """
     return "< 0.1%" if 0 < ratio < 0.0005 else "> 99.9%" if 0.9995 <= ratio < 1 else f"{ratio:.1%}"
+
+
+_FORMATS: dict[ValueFormat, Callable[[float], str]] = {
+    "index": "{:.4f}".format,
+    "p_value": lambda p: "< 0.0001" if p < 0.0001 else f"{p:.4f}",
+    "share": _share,
+    "signed": "{:+.3f}".format,
+    "points": "{:+.2f} points".format,
+    "feature_units": lambda value: f"{value:,.0f}" if value >= 1000 else f"{value:.4g}",
+    "text": str,
+}
+
+
+def _figure_text(name: str, result: FeatureResult) -> str:
+    """Returns one of a result's figures, written in the format that the table of figures gives it."""
+    figure = FIGURES_BY_NAME[name]
+    value = figure.value(result)
+    return "unknown" if value is None else _FORMATS[figure.value_format](value)
 
 
 def _worst_segment(result: FeatureResult) -> SegmentResult | None:

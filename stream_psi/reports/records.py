@@ -3,26 +3,12 @@
 from msgspec.structs import astuple, fields
 
 from stream_psi.evaluator.results import BinResult, Comparison, SegmentResult
+from stream_psi.figures import FIGURES, FIGURES_BY_NAME
 from stream_psi.readers.options import Grain
-
-_FIGURES = (
-    "psi",
-    "band",
-    "p_value",
-    "noise_floor",
-    "adjusted_psi",
-    "missing_ratio",
-    "invalid_ratio",
-    "out_of_range_ratio",
-    "direction",
-    "shift",
-    "score_shift",
-    "density_psi",
-)
 
 
 def records(comparison: Comparison, grain: Grain) -> tuple[list[str], list[list[object]]]:
-    """The column names, and the rows."""
+    """Returns the column names and the rows."""
     features = comparison.features
     if grain == "bin":
         header = ["feature", "bin", *(field.name for field in fields(BinResult)[1:])]
@@ -30,16 +16,16 @@ def records(comparison: Comparison, grain: Grain) -> tuple[list[str], list[list[
     if grain == "segment":
         header = ["feature", *(field.name for field in fields(SegmentResult))]
         return header, [[result.feature, *astuple(part)] for result in features for part in result.segments]
-    distances = list(dict.fromkeys(name for result in features for name in result.distances))
+    distances = dict.fromkeys(name for result in features for name in result.distances)
+    figures = [*FIGURES, *(FIGURES_BY_NAME[name] for name in distances)]
     rows: list[list[object]] = [
         [
             result.feature,
-            *(getattr(result, figure) for figure in _FIGURES),
-            *map(result.distances.get, distances),
+            *(figure.value(result) for figure in figures),
             comparison.events,
             "; ".join(result.drivers),
             result.summary,
         ]
         for result in features
     ]
-    return ["feature", *_FIGURES, *distances, "events", "drivers", "summary"], rows
+    return ["feature", *(figure.name for figure in figures), "events", "drivers", "summary"], rows

@@ -8,10 +8,19 @@ from rich.text import Text
 from stream_psi.baseline.frozen import Feature, FrozenBaseline
 from stream_psi.config.rules import DRIFTED, Rules
 from stream_psi.evaluator.results import Comparison, FeatureResult
+from stream_psi.figures import FIGURES, FIGURES_BY_NAME, ValueFormat
 from stream_psi.readers.options import Grain
 from stream_psi.reports.terminal import band_text, plain, show, table_of
 
-_DISTANCES = {"jensen_shannon": "JS", "kolmogorov_smirnov": "KS"}
+_FORMATS: dict[ValueFormat, str] = {
+    "index": ".4f",
+    "p_value": ".2g",
+    "share": ".1%",
+    "signed": "+.3f",
+    "points": "+.2f",
+    "feature_units": ".4g",
+    "text": "",
+}
 _BAR_CELLS = 20
 
 
@@ -104,16 +113,13 @@ def _print_bins(result: FeatureResult) -> None:
 
 
 def _print_other_figures(results: Sequence[FeatureResult], rules: Rules) -> None:
-    figures = {
-        "Score shift": [_figure(result.score_shift, "+.2f") for result in results],
-        "Density PSI": [_figure(result.density_psi, ".4f") for result in results],
+    """Prints a table of the figures that only some features have, or that were asked for."""
+    columns = {
+        figure.terminal_title: [_figure(figure.value(r), _FORMATS[figure.value_format]) for r in results]
+        for figure in (*FIGURES, *(FIGURES_BY_NAME[name] for name in rules.distances))
+        if figure.terminal_title
     }
-    for name in rules.distances:
-        heading = _DISTANCES.get(name, name.capitalize())
-        figures[heading] = [
-            _figure(r.distances.get(name), ".4g" if name == "wasserstein" else ".4f") for r in results
-        ]
-    figures = {heading: cells for heading, cells in figures.items() if any(cells)}
+    figures = {heading: cells for heading, cells in columns.items() if any(cells)}
     rows = [
         (result.feature, *cells)
         for result, *cells in zip(results, *figures.values(), strict=True)

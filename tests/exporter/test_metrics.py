@@ -1,3 +1,4 @@
+import json
 import re
 import subprocess
 
@@ -5,11 +6,18 @@ import numpy as np
 import pytest
 
 from stream_psi.evaluator.distances import DISTANCES
-from stream_psi.exporter.metrics import HELP
+from stream_psi.evaluator.results import Report
+from stream_psi.exporter.report_json import report_json
+from stream_psi.figures import FIGURES_BY_NAME
+from stream_psi.metrics.budget import most_series
+from stream_psi.metrics.families import FAMILIES
+from stream_psi.metrics.labels import APPLIES
+from stream_psi.reports.records import records
 from tests.support import ROOT, require
 from tests.support.counting import fitted
 from tests.support.rig import Rig
 
+NAMES = [family.name for family in FAMILIES]
 ODD = 'a "b"\\c\n<script>地区'
 
 
@@ -38,9 +46,12 @@ def test_promtool_finds_nothing_wrong(rig):
 
 
 def test_no_series_stands_twice_and_the_budget_counts_them_all(rig):
-    series = [(s.name, *sorted(s.labels.items())) for name in HELP for s in rig.scrape().samples(name)]
+    series = [(s.name, *sorted(s.labels.items())) for name in NAMES for s in rig.scrape().samples(name)]
     assert len(series) == len(set(series))
-    assert 0.8 * rig.monitors[0].series < len(series) <= rig.monitors[0].series
+    of_monitor = [labels for labels in series if ("monitor", "m") in labels]
+    # The baseline's last segment takes unknown values. It has no events, so no feature has a PSI or band there.
+    unjudged = 2 * 5
+    assert len(of_monitor) + unjudged == most_series(rig.monitors[0].settings, rig.monitors[0].baseline)
 
 
 def test_names_reach_labels_unchanged(rig):
@@ -50,6 +61,23 @@ def test_names_reach_labels_unchanged(rig):
 
 def test_the_reference_lists_every_metric_with_its_labels(rig):
     scrape = rig.scrape()
-    exported = {name: set(scrape.samples(name)[0].labels) for name in HELP}
+    exported = {name: set(scrape.samples(name)[0].labels) for name in NAMES}
     rows = re.findall(r"^\| `(\w+)` \|(.*?)\|", (ROOT / "docs/metrics.md").read_text(), re.MULTILINE)
     assert {name: set(re.findall(r"\w+", labels)) for name, labels in rows} == exported
+
+
+def test_every_declared_figure_reaches_the_gauges_the_json_and_the_records(rig):
+    scrape, comparison = rig.scrape(), rig.report.windows[0].comparison
+    document = json.loads(report_json(Report(rig.now_ms, (rig.report,), True, True, True)))
+    header, rows = records(comparison, "feature")
+    features = {feature.name: feature for feature in rig.monitors[0].baseline.features}
+    for sent, row in zip(document["monitors"][0]["windows"][0]["features"], rows, strict=True):
+        name = sent["feature"]
+        for figure in FIGURES_BY_NAME.values():
+            value = (sent | sent["distances"]).get(figure.name)
+            assert (value is not None) == APPLIES[figure.applies_to](features[name])
+            assert row[header.index(figure.name)] == value
+            assert document["figures"][figure.name]["format"] == figure.value_format
+            if figure.metric:
+                exported = [sample.value for sample in scrape.samples(figure.metric, feature=name)]
+                assert exported == ([] if value is None else [value])

@@ -10,9 +10,8 @@ const STATES = {
   stale: "? Unknown",
 };
 const DIRECTIONS = { up: "↑ moved up", down: "↓ moved down", wider: "↔ spread out", narrower: "drew together" };
-const DISTANCES = {
-  jensen_shannon: "Jensen–Shannon", hellinger: "Hellinger", kolmogorov_smirnov: "KS", wasserstein: "Wasserstein",
-};
+// The figures above a feature's bins, before its distances. The report gives each one's title and format.
+const HEADLINE = ["psi", "noise_floor", "p_value", "missing_ratio", "out_of_range_ratio", "density_psi", "score_shift"];
 
 let report = null;
 let receivedAt = Date.now();
@@ -37,6 +36,9 @@ const percent = (share) => (share > 0 && share < 0.0005 ? "<0.1%" : `${(share * 
 const decimal = (number) => number.toFixed(3);
 const signed = (number) => `${number < 0 ? "−" : "+"}${Math.abs(number).toFixed(1)} points`;
 const chance = (p) => (p < 0.0001 ? "<0.0001" : p.toFixed(4));
+const FORMATS = {
+  index: decimal, p_value: chance, share: percent, signed: decimal, points: signed, feature_units: decimal, text: String,
+};
 const clock = (ms) => new Date(ms).toLocaleString([], {
   timeStyle: "medium", dateStyle: new Date(ms).toDateString() === new Date().toDateString() ? undefined : "medium",
 });
@@ -118,7 +120,7 @@ function monitorCard(monitor, isChosen) {
 }
 
 function windowBar(monitor, view) {
-  const tabs = monitor.windows.map((own) => chooser("window", own.window, own === view, {}, own.window));
+  const tabs = monitor.windows.map((tab) => chooser("window", tab.window, tab === view, {}, tab.window));
   const read = view.status === "partial" ? `, ${percent(view.coverage)} of it read` : "";
   return html(
     "div", { class: "row" }, html("div", { class: "windows", role: "group", "aria-label": "Window" }, tabs), chip(view.status),
@@ -168,14 +170,12 @@ function binTable(feature) {
 }
 
 function figures(feature) {
-  const all = [
-    ["PSI", feature.psi, decimal], ["Noise floor", feature.noise_floor, decimal], ["p-value", feature.p_value, chance],
-    ["Missing", feature.missing_ratio, percent], ["Out of range", feature.out_of_range_ratio, percent],
-    ["Density PSI", feature.density_psi, decimal], ["Score shift", feature.score_shift, signed],
-    ...Object.entries(feature.distances).map(([kind, value]) => [DISTANCES[kind] ?? kind, value, decimal]),
-  ];
-  const shown = all.filter(([, value]) => value !== null);
-  return html("dl", { class: "figures" }, shown.map(([name, value, text]) => html("div", {}, html("dt", {}, name), html("dd", {}, text(value)))));
+  const all = [...HEADLINE.map((name) => [name, feature[name]]), ...Object.entries(feature.distances)];
+  const shown = all.filter(([, value]) => value !== null).map(([name, value]) => {
+    const { title, format } = report.figures[name];
+    return html("div", {}, html("dt", {}, title), html("dd", {}, FORMATS[format](value)));
+  });
+  return html("dl", { class: "figures" }, shown);
 }
 
 function comparisons(heading, results) {
@@ -198,11 +198,11 @@ function detail(monitor, view, feature) {
 }
 
 function content() {
-  const monitor = report.monitors.find((own) => own.monitor === chosen("monitor")) ?? report.monitors[0];
-  const cards = html("div", { class: "monitors" }, report.monitors.map((own) => monitorCard(own, own === monitor)));
+  const monitor = report.monitors.find((candidate) => candidate.monitor === chosen("monitor")) ?? report.monitors[0];
+  const cards = html("div", { class: "monitors" }, report.monitors.map((shown) => monitorCard(shown, shown === monitor)));
   if (isStale()) return [cards];
-  const view = monitor.windows.find((own) => own.window === chosen("window")) ?? monitor.windows[0];
-  const feature = view.features.find((own) => own.feature === chosen("feature")) ?? view.features[0];
+  const view = monitor.windows.find((candidate) => candidate.window === chosen("window")) ?? monitor.windows[0];
+  const feature = view.features.find((candidate) => candidate.feature === chosen("feature")) ?? view.features[0];
   const body = feature ? html("div", { class: "split" }, ranking(view, feature), detail(monitor, view, feature)) : unknown(monitor, view);
   return [cards, windowBar(monitor, view), body];
 }

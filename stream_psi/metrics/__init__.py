@@ -1,0 +1,1 @@
+"""Declares each Prometheus metric once, and works out from that how many series a config can export."""

@@ -1,0 +1,256 @@
+"""Every family of Prometheus metrics: its name, help text and labels, and where its values come from.
+
+To add a family, add a `Family` to the group for the part of the report that it is read from, and a row to
+docs/metrics.md. The exporter and the series budget both follow from these declarations. The gauges that hold
+one figure for each feature are declared in `stream_psi/figures.py`.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, Generic, TypeAlias, TypeVar
+
+from stream_psi import __version__
+from stream_psi.config.rules import BANDS, DRIFTED, STATUSES
+from stream_psi.evaluator.results import FeatureResult, MonitorReport, Report, WindowReport
+from stream_psi.figures import FIGURES, FeatureScope, Figure
+from stream_psi.metrics.labels import (
+    AGO,
+    BAND,
+    BIN,
+    DISTANCE_KIND,
+    DRIFTED_BAND,
+    FEATURE,
+    HASH,
+    MONITOR,
+    REASON,
+    SEGMENT,
+    STATUS,
+    VERSION,
+    WINDOW,
+    Label,
+)
+
+PREFIX = "stream_psi"
+
+Source = TypeVar("Source")
+# One series: the values of its labels, and then its own value. A value of None is unknown and not exported.
+SeriesRow: TypeAlias = tuple[Any, ...]
+
+
+@dataclass(frozen=True)
+class Family(Generic[Source]):
+    """One family of metrics. It is a counter if its name ends in `_total`, and otherwise a gauge.
+
+    `read` takes a part of the report, and gives a row for each series. The rows leave out the leading labels
+    that name that part itself: `monitor` for a monitor, `monitor` and `window` for a window, and so on.
+    `applies_to` says which features can have a series, if `feature` is among the labels.
+    """
+
+    name: str
+    help: str
+    labels: tuple[Label, ...]
+    read: Callable[[Source], Iterable[SeriesRow]]
+    applies_to: FeatureScope = "all"
+
+
+def _one_hot(states: Iterable[str], current: str, *labels: str) -> list[SeriesRow]:
+    """Returns a row for each state, with 1 for the current one and 0 for the others."""
+    return [(*labels, state, state == current) for state in states]
+
+
+def _band_rows(band: str, *labels: str) -> list[SeriesRow]:
+    """Returns the one-hot rows of a band, or none if there were too few events to give one."""
+    return _one_hot(BANDS, band, *labels) if band in BANDS else []
+
+
+def _seconds(time_ms: int | None) -> list[SeriesRow]:
+    return [(time_ms and time_ms / 1000,)]
+
+
+def _thresholds(monitor: MonitorReport) -> Iterator[SeriesRow]:
+    for feature in monitor.baseline.features:
+        for band in DRIFTED:
+            yield feature.name, band, getattr(monitor.rules.thresholds_of(feature.name), band)
+
+
+def _baseline_shares(monitor: MonitorReport) -> Iterator[SeriesRow]:
+    for feature in monitor.baseline.features:
+        total = sum(feature.whole.counts)
+        for label, count in zip(feature.bins.labels, feature.whole.counts, strict=True):
+            yield feature.name, label, count / total
+
+
+def _bin_positions(monitor: MonitorReport) -> Iterator[SeriesRow]:
+    for feature in monitor.baseline.features:
+        for position, label in enumerate(feature.bins.labels):
+            yield feature.name, label, position
+
+
+def _segment_events(window: WindowReport) -> Mapping[str, int]:
+    results = window.comparison.features if window.comparison else ()
+    return {part.segment: part.events for result in results for part in result.segments}
+
+
+def _earlier_results(window: WindowReport) -> Iterator[tuple[str, FeatureResult]]:
+    """Yields each result against an earlier window that has a band, with how long ago that window was."""
+    for ago, comparison in window.earlier.items() if window.comparison else ():
+        yield from ((ago, result) for result in comparison.features if result.band in BANDS)
+
+
+def _figure_family(metric: str, figure: Figure) -> Family[FeatureResult]:
+    labels = MONITOR, WINDOW, FEATURE
+    return Family(metric, figure.help, labels, lambda result: [(figure.value(result),)], figure.applies_to)
+
+
+FEATURE_FAMILIES: tuple[Family[FeatureResult], ...] = (
+    *(_figure_family(figure.metric, figure) for figure in FIGURES if figure.metric),
+    Family(
+        "band",
+        "1 for the feature's current band, and 0 for the others.",
+        (MONITOR, WINDOW, FEATURE, BAND),
+        lambda result: _band_rows(result.band),
+    ),
+    Family(
+        "distance",
+        "Another distance between the window and the baseline, on the same bins.",
+        (MONITOR, WINDOW, FEATURE, DISTANCE_KIND),
+        lambda result: result.distances.items(),
+    ),
+    Family(
+        "bin_ratio",
+        "Share of the window's events in the bin.",
+        (MONITOR, WINDOW, FEATURE, BIN),
+        lambda result: [(bin.label, bin.ratio) for bin in result.bins],
+    ),
+    Family(
+        "bin_contribution",
+        "The bin's term of the PSI.",
+        (MONITOR, WINDOW, FEATURE, BIN),
+        lambda result: [(bin.label, bin.contribution) for bin in result.bins],
+    ),
+    Family(
+        "segment_index",
+        "PSI of a segment against its own baseline counts.",
+        (MONITOR, WINDOW, FEATURE, SEGMENT),
+        lambda result: [(part.segment, part.psi) for part in result.segments if part.band in BANDS],
+    ),
+    Family(
+        "segment_band",
+        "1 for the segment's current band, and 0 for the others.",
+        (MONITOR, WINDOW, FEATURE, SEGMENT, BAND),
+        lambda result: [row for part in result.segments for row in _band_rows(part.band, part.segment)],
+    ),
+)
+
+WINDOW_FAMILIES: tuple[Family[WindowReport], ...] = (
+    Family(
+        "segment_events",
+        "Events of the segment in the window.",
+        (MONITOR, WINDOW, SEGMENT),
+        lambda window: _segment_events(window).items(),
+    ),
+    Family(
+        "earlier_index",
+        "PSI of the window against the same window some time ago.",
+        (MONITOR, WINDOW, FEATURE, AGO),
+        lambda window: [(result.feature, ago, result.psi) for ago, result in _earlier_results(window)],
+    ),
+    Family(
+        "earlier_band",
+        "1 for the current band against the earlier window, and 0 for the others.",
+        (MONITOR, WINDOW, FEATURE, AGO, BAND),
+        lambda window: [
+            row
+            for ago, result in _earlier_results(window)
+            for row in _band_rows(result.band, result.feature, ago)
+        ],
+    ),
+    Family(
+        "window_status",
+        "1 for the window's current status, and 0 for the others.",
+        (MONITOR, WINDOW, STATUS),
+        lambda window: _one_hot(STATUSES, window.status),
+    ),
+    Family("window_events", "Events in the window.", (MONITOR, WINDOW), lambda window: [(window.events,)]),
+    Family(
+        "window_coverage_ratio",
+        "Share of the window's panes that were read whole.",
+        (MONITOR, WINDOW),
+        lambda window: [(window.coverage,)],
+    ),
+)
+
+MONITOR_FAMILIES: tuple[Family[MonitorReport], ...] = (
+    Family("threshold", "The PSI at which a band begins.", (MONITOR, FEATURE, DRIFTED_BAND), _thresholds),
+    Family(
+        "baseline_bin_ratio",
+        "Share of the baseline's events in the bin.",
+        (MONITOR, FEATURE, BIN),
+        _baseline_shares,
+    ),
+    Family(
+        "bin_position",
+        "The bin's place in its feature's order, from 0.",
+        (MONITOR, FEATURE, BIN),
+        _bin_positions,
+    ),
+    Family(
+        "records_total",
+        "Records that this process has read. Each row of a list counts as one.",
+        (MONITOR,),
+        lambda monitor: [(monitor.throughput.records,)],
+    ),
+    Family(
+        "records_rejected_total",
+        "Records that this process has read and not counted.",
+        (MONITOR, REASON),
+        lambda monitor: monitor.throughput.rejected.items(),
+    ),
+    Family(
+        "records_lost_total",
+        "Records that this process found to have left Kafka unread.",
+        (MONITOR,),
+        lambda monitor: [(monitor.throughput.lost,)],
+    ),
+    Family(
+        "read_through_timestamp_seconds",
+        "The time through which every partition has been read.",
+        (MONITOR,),
+        lambda monitor: _seconds(monitor.watermark_ms),
+    ),
+    Family(
+        "last_event_timestamp_seconds",
+        "The time of the newest event that was counted.",
+        (MONITOR,),
+        lambda monitor: _seconds(monitor.last_event_ms),
+    ),
+    Family(
+        "consumer_lag_records",
+        "Records in the topic that are not yet in the store.",
+        (MONITOR,),
+        lambda monitor: [(monitor.lag_records,)],
+    ),
+    Family(
+        "baseline_info",
+        "The baseline in use, by the hash of its content.",
+        (MONITOR, HASH),
+        lambda monitor: [(monitor.baseline.hash, 1)],
+    ),
+)
+
+PROCESS_FAMILIES: tuple[Family[Report], ...] = (
+    Family("build_info", "The running release.", (VERSION,), lambda report: [(__version__, 1)]),
+    Family(
+        "config_last_reload_successful",
+        "0 if the last reload failed, and the config before it is still running.",
+        (),
+        lambda report: [(report.reload_ok,)],
+    ),
+)
+
+FAMILIES: tuple[Family[Any], ...] = (
+    *FEATURE_FAMILIES,
+    *WINDOW_FAMILIES,
+    *MONITOR_FAMILIES,
+    *PROCESS_FAMILIES,
+)
