@@ -1,15 +1,15 @@
 """Reads a file into each monitor's events, keeping of each only its time and its bins."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
 
 from stream_psi.baseline.count import segment_of
 from stream_psi.errors import InputError
-from stream_psi.events import paths
-from stream_psi.events.columns import Columns, Floats, Indices, Ints
+from stream_psi.events.columns import Columns, Floats, Indices, Ints, label
 from stream_psi.events.filters import matches
 from stream_psi.monitor import Monitor
 from stream_psi.readers.files import Progress, read_chunks, source_name
@@ -20,9 +20,10 @@ from stream_psi.readers.row_times import RowTimes
 
 @dataclass(frozen=True)
 class Binned:
-    """`times_ms[event]` rises. `segment[event]` and `bins[feature][event]` take about a byte each.
+    """One monitor's events in order of time: `times_ms[event]`, `segment[event]` and `bins[feature][event]`.
 
-    Counts for each pane would take far more, where a short step meets years of data.
+    A bin takes about a byte for each event. Counts for each pane would take far more memory where the step is
+    short and the file covers years. `filtered` is the number of rows that failed `where`.
     """
 
     times_ms: Ints
@@ -32,19 +33,22 @@ class Binned:
 
 
 class _Collector:
+    """Bins one monitor's events, a chunk at a time. The flags tell whether to apply its `fields` and `where`."""
+
     def __init__(self, monitor: Monitor, *, fields: bool, where: bool) -> None:
         self._monitor = monitor
         places = monitor.settings.fields if fields else {}
-        self._columns = {
-            name: column_at(places[name]) if name in places else name for name in monitor.baseline.columns
-        }
-        self._where = {column_at(path): values for path, values in monitor.settings.where.items() if where}
+        self._columns = {name: places.get(name, name) for name in monitor.baseline.columns}
+        self._where = monitor.settings.where if where else {}
         self._parts: list[list[Indices]] = [[] for _ in range(2 + len(monitor.baseline.features))]
         self._filtered = 0
 
-    def wanted(self) -> list[tuple[str, bool]]:
-        own = [(self._columns[name], numeric) for name, numeric in self._monitor.baseline.columns.items()]
-        return own + [(name, False) for name in self._where]
+    def wanted(self) -> Iterator[tuple[str, bool, bool]]:
+        """Each column's name, whether it is read only as numbers, and whether the file must have it."""
+        for name, numeric in self._monitor.baseline.columns.items():
+            yield self._columns[name], numeric, True
+        for path, values in self._where.items():
+            yield path, False, None not in map(label, values)
 
     def add(self, chunk: Columns, times_ms: Floats) -> None:
         baseline = self._monitor.baseline
@@ -75,17 +79,6 @@ class _Collector:
         return Binned(np.asarray(times[order], np.int64), segment, tuple(bins), self._filtered)
 
 
-def column_at(path: str) -> str:
-    """The name under which a file's readers give the value at a config's path.
-
-    >>> column_at('$.loan["amount.usd"][0]')
-    'loan.amount.usd[0]'
-    """
-    steps = paths.readings(path)[-1]
-    steps = steps[1:] if steps[0] == paths.MESSAGE and steps[1:] else steps
-    return "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in steps).removeprefix(".")
-
-
 def read_binned(
     path: Path,
     monitors: Sequence[Monitor],
@@ -95,19 +88,24 @@ def read_binned(
     *,
     where: bool = True,
 ) -> list[Binned]:
-    """The file may be shaped like the messages, as `fields` says, or have a column under each feature's name."""
+    """Each monitor's events in a file.
+
+    The file may be shaped like the messages, as `fields` says, or have a column under each feature's name.
+    """
 
     def read(*, fields: bool) -> list[Binned]:
         collectors = [_Collector(monitor, fields=fields, where=where) for monitor in monitors]
         wanted: dict[str, bool | None] = dict.fromkeys(times.columns, None if times.unit else False)
-        for name, numeric in (pair for collector in collectors for pair in collector.wanted()):
+        required = set(times.columns)
+        for name, numeric, is_required in chain.from_iterable(collector.wanted() for collector in collectors):
             wanted[name] = wanted.get(name, True) and numeric
-        own_times = replace(times)
-        for chunk in read_chunks(path, wanted, options, progress):
-            times_ms = own_times.read(chunk)
+            required.update([name] if is_required else [])
+        row_times = replace(times)
+        for chunk in read_chunks(path, wanted, options, progress, optional=wanted.keys() - required):
+            times_ms = row_times.read(chunk)
             for collector in collectors:
                 collector.add(chunk, times_ms)
-        own_times.check()
+        row_times.check()
         return [collector.finish(source_name(path)) for collector in collectors]
 
     problems = []

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
-from stream_psi.backtest.binned import column_at
 from stream_psi.clock import Period
 from stream_psi.config.durations import Duration
 from stream_psi.config.periods import period_of
 from stream_psi.errors import InputError
 from stream_psi.monitor import Monitor
+from stream_psi.readers.names import as_header
 from stream_psi.readers.row_times import RowTimes
 
 
@@ -25,8 +25,8 @@ def row_times(
     """
     declared = {monitor.settings.time for monitor in monitors}
     time = declared.pop() if len(declared) == 1 else None
-    if time and columns in (None, [column_at(time.field)]):
-        columns = [column_at(time.field)]
+    if time and columns in (None, [time.field], [as_header(time.field)]):
+        columns = [time.field]
         unit, timezone = unit or (None if time_format else time.unit), timezone or time.timezone
     if not columns:
         raise InputError("Name the column that holds each event's time, with --time-column.")

@@ -1,4 +1,8 @@
-"""Paths to a value inside nested objects and lists, such as `outputs[0].data[1]`."""
+"""Paths to a value inside nested objects and lists, such as `outputs[0].data[1]`.
+
+This is the one definition of what a name means, for topics, files and frames: `anchored` gives the places
+to look at, and `find` gives the value in one row. Code that reads many rows at once must agree with `find`.
+"""
 
 import json
 import re
@@ -79,11 +83,30 @@ def spell(steps: Steps) -> str:
     for step in steps:
         if isinstance(step, int):
             parts.append(f"[{step}]")
-        elif re.fullmatch(r"[^.\[\]]+", step):
+        elif re.fullmatch(r"[^.\[\]]+", step) and (parts or step != MESSAGE):
             parts.append(f".{step}")
         else:
             parts.append('["{}"]'.format(re.sub(r'(["\\])', r"\\\1", step)))
     return "".join(parts).removeprefix(".")
+
+
+def dotted(steps: Steps) -> str:
+    """The steps with no key quoted, as a flattened export names its columns.
+
+    >>> dotted(("outputs", 0, "a.b"))
+    'outputs[0].a.b'
+    """
+    return "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in steps).removeprefix(".")
+
+
+def name_of(steps: Steps) -> str:
+    """The plainest name under which the value at these steps is found.
+
+    >>> name_of(("a.b",)), name_of(("loan", "amount [usd]")), name_of(("loan", "a.b")), name_of(("$", "a"))
+    ('a.b', 'loan.amount [usd]', 'loan["a.b"]', '["$"].a')
+    """
+    name = dotted(steps)
+    return name if steps in anchored(name)[1] else spell(steps)
 
 
 def child(node: object, step: str | int) -> object:

@@ -19,15 +19,15 @@ from pyarrow import csv as arrow_csv
 from stream_psi.errors import InputError
 from stream_psi.events.columns import Columns, Mask
 from stream_psi.readers import header as headers
-from stream_psi.readers.names import select
+from stream_psi.readers.lookup import find_in_header
 from stream_psi.readers.notation import Notation
 from stream_psi.readers.options import Request
 from stream_psi.readers.streams import MAX_ROW_CHARS, read_lines
-from stream_psi.readers.values import from_arrow, holds, mask, missing
+from stream_psi.readers.values import from_arrow, holds, mask, missing, taken
 
 # In order of preference: a comma is the likeliest of them to be part of a value.
 _DELIMITERS = "\t;|,"
-# For a file of one column, whose values may hold any of them.
+# Stands in for the delimiter of a file of one column, whose values may hold any of those.
 _NO_DELIMITER = "\x1f"
 
 
@@ -45,16 +45,19 @@ class _Table:
 def read_delimited(text: IO[str], request: Request) -> Iterator[Columns]:
     first = read_lines(text, request)
     table = _find_table(first, request)
-    positions = select(table.names, request)
+    positions = find_in_header(table.names, request)
+    wanted_positions = set(positions.values())
     tally, notation = headers.EmptyRowTally(), Notation(request, table.delimiter)
 
     def read_cells() -> Iterator[dict[str, pa.Array]]:
         for block, line in _blocks(first, text, table, request):
             # At the start, even columns that are not wanted may show which decimal mark the file uses.
-            read = range(len(table.names)) if line == table.line else list(positions.values())
+            read = range(len(table.names)) if line == table.line else sorted(wanted_positions)
             cells = _filled_rows(block, line, table, read, tally, request)
-            wanted = {name: cells.pop(at) for name, at in positions.items()}
-            notation.learn(wanted | {f"\n{at}": column for at, column in cells.items()})
+            wanted = {name: cells[at] for name, at in positions.items()}
+            notation.learn(
+                wanted | {f"\n{at}": column for at, column in cells.items() if at not in wanted_positions}
+            )
             if len(next(iter(wanted.values()))):
                 yield wanted
 
@@ -105,7 +108,7 @@ def _find_delimiter(lines: list[str], size: int, request: Request) -> str:
             if (score := (headers.wanted_in(rows[at], request), fitting)) > best_score:
                 best, best_score = delimiter, score
     if best == _NO_DELIMITER and best_score[0] <= 0:
-        # Lines that are split alike are no lone column, unless the commas are decimal: the header is missing.
+        # If the lines share a delimiter other than a decimal comma, this is a table that lacks its header.
         filled = [line for line in lines[:size] if line.strip() and '"' not in line]
         for delimiter in _DELIMITERS:
             split = [line for line in filled if delimiter in line and not headers.is_figure(line.strip())]
@@ -127,7 +130,7 @@ def _sample(lines: list[str], delimiter: str, size: int) -> tuple[list[list[str]
 
 
 def _blocks(first: str, text: IO[str], table: _Table, request: Request) -> Iterator[tuple[bytes, int]]:
-    """Whole rows, with the number of their first line."""
+    """Each block of whole rows, with the number of its first line. No block ends inside a quoted cell."""
     delimiter, line = table.delimiter, table.line
     block = "".join(first.split("\n", line - 1)[line - 1 :]) or read_lines(text, request)
     edge = re.escape(delimiter)
@@ -171,8 +174,7 @@ def _filled_rows(
     tally.add(len(filled), len(empty) - len(filled), len(empty) - 1 - int(filled.max(initial=-1)))
     if len(filled) == len(empty):
         return cells
-    rows = pa.Array.from_buffers(pa.int64(), len(filled), [None, pa.py_buffer(filled.astype(np.int64))])
-    return {at: column.take(rows) for at, column in cells.items()}
+    return {at: taken(column, filled) for at, column in cells.items()}
 
 
 def _empty(columns: Iterable[pa.Array]) -> Mask:
@@ -192,7 +194,7 @@ def _parse(
     several, odd = len(table.names) > 1, []
     heading = table.heading.encode()
     if several and table.has_numbers and table.delimiter.encode() in heading:
-        # Files joined end to end repeat their header. Among text alone, the same line could be an event.
+        # Files joined end to end repeat their header. In a table of text only, such a line could be an event.
         for mark in (b"", BOM_UTF8):
             block = (b"\n" + block).replace(b"\n" + mark + heading, b"\n\n")[1:]
 

@@ -7,7 +7,7 @@ import re
 import sys
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack
 from pathlib import Path
 from typing import TypeAlias
@@ -15,14 +15,14 @@ from typing import TypeAlias
 import pyarrow as pa
 
 from stream_psi.errors import InputError
-from stream_psi.events.columns import Column, Columns, Wanted, joined, length
+from stream_psi.events.columns import Columns, Wanted, joined, length
 from stream_psi.readers.options import FileOptions, Request
 from stream_psi.readers.streams import as_text, on_disk, unpacked
-from stream_psi.readers.values import missing
+from stream_psi.readers.values import filled_in
 
 STDIN = Path("-")
 
-# Called after each chunk with the rows so far, and the share of the file behind them if that is known.
+# Called after each chunk with the rows so far, and the share of the file that they take up, if it is known.
 Progress: TypeAlias = Callable[[int, float | None], None]
 
 _JSON_START = re.compile(r"\s*(\{|\[\s*[{\]])")
@@ -33,13 +33,19 @@ def source_name(path: Path) -> str:
 
 
 def read_chunks(
-    path: Path, wanted: Wanted, options: FileOptions, progress: Progress | None = None
+    path: Path,
+    wanted: Wanted,
+    options: FileOptions,
+    progress: Progress | None = None,
+    *,
+    optional: Collection[str] = (),
 ) -> Iterator[Columns]:
-    """Chunks of the wanted columns, under their wanted names. A file without rows is an error.
+    """Chunks of the wanted columns, under their wanted names. A name may be a path, as in a topic.
 
+    A file without rows is an error, and so is one that lacks a column that is not `optional`.
     Any `InputError` may come after some chunks, so use no result until the last has been read.
     """
-    return _read(path, Request(source_name(path), wanted, options=options), progress)
+    return _read(path, Request(source_name(path), wanted, options=options, optional=optional), progress)
 
 
 def read_whole(
@@ -51,18 +57,8 @@ def read_whole(
     others: bool = False,
 ) -> Columns:
     """The wanted columns and, under `others`, every other one too."""
-    parts: dict[str, list[Column]] = {}
-    sizes: list[int] = []
-    for chunk in _read(path, Request(source_name(path), wanted, others, True, options), progress):
-        size = rows_in(chunk)
-        # In JSON Lines, a key may first appear in any chunk.
-        parts |= {
-            name: [missing(sum(sizes))] if sizes else [] for name in chunk if name and name not in parts
-        }
-        for name, column in parts.items():
-            column.append(chunk[name] if name in chunk else missing(size))
-        sizes.append(size)
-    return {name: joined(parts.pop(name)) for name in list(parts)}
+    chunks = list(_read(path, Request(source_name(path), wanted, others, True, options), progress))
+    return {name: joined([chunk[name] for chunk in chunks]) for name in chunks[0]}
 
 
 def rows_in(chunk: Columns) -> int:
@@ -76,11 +72,11 @@ def _read(path: Path, request: Request, progress: Progress | None) -> Iterator[C
             raw = io.FileIO(sys.stdin.fileno(), closefd=False) if path == STDIN else io.FileIO(path)
             file: io.BufferedReader = stack.enter_context(io.BufferedReader(raw))
             size = os.fstat(raw.fileno()).st_size if raw.seekable() else 0
-            for chunk in _by_format(path, unpacked(file, request, stack), request, stack):
+            for chunk in _by_format(path, file, request, stack):
                 rows += rows_in(chunk)
                 if progress:
                     progress(rows, raw.tell() / size if size and not raw.closed else None)
-                yield chunk
+                yield filled_in(chunk, request.wanted, rows_in(chunk))
     except UnicodeError:
         raise InputError(
             f"{source} is not {request.options.encoding.upper()} text. Give its encoding with --encoding, "
@@ -104,10 +100,9 @@ def _read(path: Path, request: Request, progress: Progress | None) -> Iterator[C
         raise InputError(f"{source} has column names but no rows.")
 
 
-def _by_format(
-    path: Path, stream: io.BufferedReader, request: Request, stack: ExitStack
-) -> Iterator[Columns]:
+def _by_format(path: Path, file: io.BufferedReader, request: Request, stack: ExitStack) -> Iterator[Columns]:
     # Each reader is imported on use, since Parquet's alone takes longer to load than a small CSV to read.
+    stream = unpacked(file, request, stack)
     start = stream.peek(1024)
     if start.startswith(b"PAR1\x15") or path.suffix.lower() == ".parquet":
         from stream_psi.readers.parquet import read_parquet
@@ -124,7 +119,7 @@ def _by_format(
     ):
         from stream_psi.readers.json_lines import read_json_lines
 
-        return read_json_lines(text, request)
+        return read_json_lines(text, request, stack, seekable=file.seekable() and text.seekable())
     from stream_psi.readers.delimited import read_delimited
 
     return read_delimited(text, request)

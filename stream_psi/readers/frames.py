@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from types import NoneType
 from typing import Any
 
 import numpy as np
@@ -9,25 +10,40 @@ import pandas as pd
 import pyarrow as pa
 
 from stream_psi.errors import InputError
-from stream_psi.events.columns import Column, Columns, DictionaryColumn, NumericColumn, Wanted, length
-from stream_psi.readers.names import select
+from stream_psi.events.columns import Column, Columns, DictionaryColumn, Mask, NumericColumn, Wanted
+from stream_psi.readers.lookup import find_in_table, read_columns
+from stream_psi.readers.nodes import ArrowNodes, DeadEnd, Nodes, ObjectNodes, TableNodes
 from stream_psi.readers.options import Request
-from stream_psi.readers.values import flattened, from_arrow, from_list, is_exact
+from stream_psi.readers.values import filled_in, from_arrow, is_exact
+
+_PLAIN_TYPES = {str, float, int, bool, NoneType}
 
 
 def read_frame(frame: object, wanted: Wanted, *, others: bool = False) -> Columns:
-    """The wanted columns and, under `others`, every other one too."""
-    named = _named_columns(frame)
+    """The wanted columns and, under `others`, every other one too. A name may be a path into nested cells."""
+    request, named = Request("The data", wanted, others), _named_columns(frame)
     names = [".".join(map(str, name)) if isinstance(name, tuple) else str(name) for name, _ in named]
-    positions = select(names, Request("The data", wanted, others))
-    columns = {name: read_values(named[at][1], wanted.get(name)) for name, at in positions.items()}
-    if len(set(map(length, columns.values()))) > 1:
-        raise InputError("The data's columns differ in length.")
-    return columns
+    lengths: set[int] = set()
+
+    def open_column(position: int) -> Nodes:
+        values = _one_dimensional(named[position][1])
+        lengths.add(len(values))
+        if len(lengths) > 1:
+            raise InputError("The data's columns differ in length.")
+        return _nodes_of(values)
+
+    table = TableNodes(names, open_column, request.source)
+    columns = read_columns(table, find_in_table(table, request), request)
+    return filled_in(columns, wanted, max(lengths))
 
 
 def read_values(values: Any, numeric: bool | None) -> Column:
     """One column. `numeric` is as in `Wanted`."""
+    return _nodes_of(_one_dimensional(values)).column(numeric)
+
+
+def _one_dimensional(values: Any) -> Any:
+    """A column's values as a Series, an Arrow array or a list."""
     if isinstance(values, str | bytes | Mapping) or not isinstance(values, Iterable):
         raise InputError(f"Expected a Series, an array or a list of values, not a {type(values).__name__}.")
     if len(shape := getattr(values, "shape", (0,))) != 1:
@@ -35,12 +51,69 @@ def read_values(values: Any, numeric: bool | None) -> Column:
             raise InputError(f"Expected one column of values, not the shape {shape}. Baseline takes a table.")
         values = values.iloc[:, 0] if isinstance(values, pd.DataFrame) else np.asanyarray(values).ravel()
     if isinstance(values, np.ndarray | pd.Series | pd.Index | pd.api.extensions.ExtensionArray):
-        return _from_series(pd.Series(values, copy=False), numeric)
+        return pd.Series(values, copy=False)
     if isinstance(values, pa.Array | pa.ChunkedArray):
-        return from_arrow(values, numeric)
-    if hasattr(values, "__arrow_c_stream__"):
-        return from_arrow(pa.chunked_array(values), numeric)
-    return _from_objects(list(values), numeric)
+        return values
+    return pa.chunked_array(values) if hasattr(values, "__arrow_c_stream__") else list(values)
+
+
+def _nodes_of(values: Any) -> Nodes:
+    if isinstance(values, list):
+        return _CellNodes(values)
+    if not isinstance(values, pd.Series):
+        return ArrowNodes(values)
+    if isinstance(values.dtype, pd.ArrowDtype):
+        return ArrowNodes(pa.array(values))
+    if values.dtype == object and pd.api.types.infer_dtype(values) != "string":
+        return _CellNodes(values.tolist(), nan_is_null=True)
+    return _SeriesNodes(values)
+
+
+class _SeriesNodes(Nodes):
+    """A Series whose type cannot hold anything nested."""
+
+    def __init__(self, series: "pd.Series[Any]") -> None:
+        super().__init__()
+        self._series = series
+
+    def dead_end(self, step: str | int) -> DeadEnd:
+        return DeadEnd.NO_SUCH_STEP if self.present().any() else DeadEnd.ALL_NULL
+
+    def present(self) -> Mask:
+        return self._series.notna().to_numpy()
+
+    def column(self, numeric: bool | None) -> Column:
+        return _from_series(self._series, numeric)
+
+
+class _CellNodes(ObjectNodes):
+    """Python values of any type. Any mapping is an object, and a tuple or a NumPy array is a list.
+
+    In a column of a DataFrame, `nan_is_null`: pandas writes NaN where a row lacks the key.
+    """
+
+    def __init__(self, values: list[Any], *, nan_is_null: bool = False) -> None:
+        super().__init__(values)
+        self._nan_is_null = nan_is_null
+        if not self._kinds <= _PLAIN_TYPES:
+            self._values = [value if type(value) in _PLAIN_TYPES else _plain(value) for value in values]
+            self._kinds = set(map(type, self._values))
+
+    def _open(self, step: str | int) -> Nodes | None:
+        if isinstance(step, int) and tuple in self._kinds:
+            # Tuples become lists only here, since a tuple that is a category keeps its name.
+            return _CellNodes([list(v) if type(v) is tuple else v for v in self._values]).child(step)
+        return super()._open(step)
+
+    def dead_end(self, step: str | int) -> DeadEnd:
+        return super().dead_end(step) if self.present().any() else DeadEnd.ALL_NULL
+
+    def present(self) -> Mask:
+        return (
+            pd.Series(self._values, dtype=object).notna().to_numpy()
+            if self._nan_is_null
+            else super().present()
+        )
 
 
 def _named_columns(frame: Any) -> list[tuple[object, object]]:
@@ -49,7 +122,7 @@ def _named_columns(frame: Any) -> list[tuple[object, object]]:
     if isinstance(frame, pd.DataFrame | Mapping):
         return list(frame.items())
     if hasattr(frame, "__arrow_c_stream__"):
-        table = flattened(pa.table(frame))
+        table = pa.table(frame)
         return list(zip(table.column_names, table.columns, strict=True))
     if isinstance(frame, list | tuple) and all(isinstance(row, Mapping) for row in frame):
         return list(pd.DataFrame(frame, dtype=object).items())
@@ -69,25 +142,24 @@ def _from_series(series: "pd.Series[Any]", numeric: bool | None) -> Column:
         values = series.to_numpy(np.float64)
         if numeric or dtype.kind == "f" or is_exact(values):
             return NumericColumn(values)
-    if isinstance(dtype, pd.StringDtype | pd.ArrowDtype) or (
-        dtype.kind in "fiubM" and not isinstance(dtype, pd.SparseDtype)
-    ):
+    if isinstance(dtype, pd.StringDtype) or (dtype.kind in "fiubM" and not isinstance(dtype, pd.SparseDtype)):
         return from_arrow(pa.array(series), numeric)
-    if pd.api.types.infer_dtype(series) == "string":
+    if dtype == np.dtype(object):  # `_nodes_of` has found that it holds only text.
         with suppress(pa.ArrowException, UnicodeError):
             return from_arrow(pa.array(series, pa.large_string()), numeric)
-    return _from_objects(series.tolist(), numeric)
-
-
-def _from_objects(values: list[Any], numeric: bool | None) -> Column:
-    if not set(map(type, values)) <= {str, float, int, bool, type(None)}:
-        values = [_plain(value) for value in values]
-    return from_list(values, numeric)
+    return _CellNodes(series.tolist()).column(numeric)
 
 
 def _plain(value: object) -> object:
+    """A value as one of Python's built-in types, where it stands for one."""
     if isinstance(value, np.datetime64):
         value = pd.Timestamp(value)
     if value is pd.NA or value is pd.NaT or value is np.ma.masked:
         return None
-    return value.item() if isinstance(value, np.generic) else value
+    if isinstance(value, np.generic):
+        return value.item()
+    if isinstance(value, Mapping):
+        return {str(key): inner for key, inner in value.items()}
+    if isinstance(value, np.ndarray) and value.ndim:
+        return list(value) if value.dtype.kind in "mM" else value.tolist()
+    return value

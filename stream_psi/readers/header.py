@@ -15,7 +15,7 @@ from stream_psi.readers.options import Request
 log = logging.getLogger(__name__)
 
 SAMPLE_ROWS = 200
-# So few empty rows are spacing, and could not move a result far if they were events.
+# Up to this many empty rows are taken as spacing. If they were events, they could not move a result far.
 _FEW_ROWS, _FEW_SHARE = 3, 0.001
 _FIGURE = re.compile(r"[+-]?[.,]?[0-9][0-9.,:/ T-]*([eE][+-]?[0-9]+|Z)?")
 
@@ -23,11 +23,12 @@ Rows = Sequence[Sequence[str]]
 
 
 def is_figure(cell: str) -> bool:
-    """Whether it is a number or a date, in any local form."""
+    """Whether a cell is a number or a date, in any local form."""
     return bool(_FIGURE.fullmatch(cell))
 
 
 def wanted_in(row: Sequence[str], request: Request) -> int:
+    """How many of the wanted columns a row names."""
     return len(set(map(loosely, row)) & set(map(loosely, request.wanted)))
 
 
@@ -52,7 +53,7 @@ def find_header(rows: Rows, request: Request) -> int | None:
 
 
 def header_of(rows: Rows, request: Request) -> int:
-    """`find_header`, which tells the user what it passed over, and stops if there is no header."""
+    """The header's position, as `find_header` gives it. Warns of what is skipped, and stops if there is none."""
     at = find_header(rows, request)
     if not any(map(any, rows)):
         raise InputError(f"{request.source} is empty.")
@@ -112,11 +113,11 @@ class EmptyRowTally:
         self.trailing = trailing if filled else self.trailing + empty
 
     def events(self, columns: int, request: Request) -> int:
-        """How many of them to count, once the whole table has been read."""
+        """How many of the empty rows count as events, once the whole table has been read."""
         if request.options.empty_rows:
             return self.empty if request.options.empty_rows == "missing" else 0
         if columns == 1:
-            # This is how most programs write a null here. Only the last few may be an editor's.
+            # In one column, most programs write a null as an empty line. An editor may add a few at the end.
             events = self.empty - (self.trailing if self.trailing <= _FEW_ROWS else 0)
             if events:
                 note = "%s: counted %s empty row(s) as missing values. --empty-rows skip leaves them out."

@@ -1,93 +1,152 @@
-"""Reads JSON Lines a block at a time, or one JSON array of objects. Nested keys get dotted names."""
+"""Reads JSON Lines a block at a time, or one JSON array of objects."""
 
 import json
 import re
-from collections.abc import Iterator
-from itertools import chain
+import shutil
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from functools import cache, partial
+from tempfile import SpooledTemporaryFile
 from typing import IO, Any
 
 import msgspec
 
 from stream_psi.errors import InputError
-from stream_psi.events.columns import Columns
-from stream_psi.readers.names import find, loosely, require
+from stream_psi.events import paths
+from stream_psi.events.columns import Column, Columns, joined
+from stream_psi.events.paths import Steps
+from stream_psi.readers.lookup import MAX_KEYS, ColumnFinder, Places, inner_places, read_columns
+from stream_psi.readers.nodes import ObjectNodes
 from stream_psi.readers.options import Request
 from stream_psi.readers.streams import read_lines
-from stream_psi.readers.values import from_list, missing
+from stream_psi.readers.values import contains_any, filled_in, missing
 
 MAX_ARRAY_CHARS = 100_000_000
-MAX_COLUMNS = 10_000
-MAX_DEPTH = 32
+# A copy of the rest of a pipe stays in memory up to this size, and then moves to a temporary file.
+_SPOOL_BYTES = 1 << 23
 
 _decode_lines = msgspec.json.Decoder(dict).decode_lines
+_OFTEN_ESCAPED = re.compile(r'[^ -~]|["/\\]')
 
 
-def read_json_lines(text: IO[str], request: Request) -> Iterator[Columns]:
-    """A key is missing in the rows that lack it, and an error only if all do."""
-    # The names of the objects and arrays that hold a wanted value.
-    holders = {
-        loosely(name[: step.start()]) for name in request.wanted for step in re.finditer(r"[.\[]", name)
-    }
-    seen: dict[str, None] = {}
-    found: set[str] = set()
-    for rows in filter(None, _blocks(text, request)):
-        flat = list(_flatten(rows, "", 0, holders, request))
-        names = [name for name, _, _ in flat]
-        columns = {}
-        for name, at in find(names, request).items():
-            _, parents, key = flat[at]
-            columns[name] = from_list([parent.get(key) for parent in parents], request.wanted.get(name))
-        found.update(columns)
-        if len(seen) <= MAX_COLUMNS:
-            seen.update(dict.fromkeys(names))
-        if len(found) > MAX_COLUMNS:
-            raise InputError(
-                f"{request.source} has over {MAX_COLUMNS:,} keys. Name those you want with --columns."
-            )
-        absent = missing(len(rows))
-        # Rows that are all {} are still events, so a column with no name carries their number.
-        yield (dict.fromkeys(request.wanted, absent) | columns) or {"": absent}
-    if not seen:
-        raise InputError(f"{request.source} is empty.")
-    require(found, list(seen), request)
-
-
-def _flatten(
-    rows: list[dict[Any, Any]], prefix: str, depth: int, holders: set[str], request: Request
-) -> Iterator[tuple[str, list[dict[Any, Any]], str | int]]:
-    """Each column's name, the object that holds it in each row, and its key there."""
-    keys = dict.fromkeys(chain.from_iterable(rows))
-    if depth > MAX_DEPTH or (request.others and len(keys) > MAX_COLUMNS):
-        raise InputError(
-            f"{request.source} is nested over {MAX_DEPTH} deep, or has over {MAX_COLUMNS:,} keys."
-        )
-    for key in keys:
-        name = f"{prefix}[{key}]" if isinstance(key, int) else f"{prefix}.{key}" if depth else key
-        opened = (dict, list) if loosely(name) in holders else (dict,) if request.others else ()
-        values: list[Any] = [row.get(key) for row in rows] if opened else []
-        nested = not set(map(type, values)).isdisjoint(opened)
-        if nested:
-            inner = [
-                v if type(v) is dict else dict(enumerate(v)) if type(v) in opened else {} for v in values
-            ]
-            yield from _flatten(inner, name, depth + 1, holders, request)
-        if not nested or name in request.wanted:
-            yield name, rows, key
-
-
-def _blocks(text: IO[str], request: Request) -> Iterator[list[dict[str, Any]]]:
-    block, line = read_lines(text, request), 1
-    if block.lstrip().startswith("["):
-        yield _array(block + text.read(MAX_ARRAY_CHARS), request)
+def read_json_lines(
+    text: IO[str], request: Request, stack: ExitStack, *, seekable: bool
+) -> Iterator[Columns]:
+    """Chunks of columns. A key is missing in the rows that lack it, and an error only if all rows lack it."""
+    finder = ColumnFinder(request, flat_headers=False)
+    blocks = _matched(_Blocks(text, request, stack, seekable), finder, request)
+    if request.others:
+        yield _every_column(blocks, finder, request)
         return
-    while block:
-        try:
-            rows = _decode_lines(block)
-        except (msgspec.DecodeError, RecursionError):
-            rows = [_row(row, at, request) for at, row in enumerate(block.split("\n"), line) if row.strip()]
-        yield rows
-        line += block.count("\n")
-        block = read_lines(text, request)
+    for rows, count in blocks:
+        yield filled_in(read_columns(rows, finder.places, request), request.wanted, count)
+
+
+def _matched(blocks: "_Blocks", finder: ColumnFinder, request: Request) -> Iterator[tuple[ObjectNodes, int]]:
+    """Each block's rows and their number, once `finder` has settled the columns that have a value in them.
+
+    An exact spelling wins wherever in the file it occurs. So before another spelling is first used, the rest
+    of the file is searched for the exact ones.
+    """
+    searched, total = False, 0
+    for values in blocks:
+        rows, total = ObjectNodes(values), total + len(values)
+        finder.match_exactly(rows)
+        if not searched and finder.has_loose_match(rows):
+            searched = True
+            for later in blocks.look_ahead(partial(_may_hold_exact_match, finder)):
+                finder.match_exactly(ObjectNodes(later))
+        finder.match_loosely(rows)
+        yield rows, len(values)
+    if not total:
+        raise InputError(f"{request.source} is empty.")
+    finder.finish()
+
+
+def _may_hold_exact_match(finder: ColumnFinder, block: str) -> bool:
+    """Whether a block's text may hold a name that `finder` lacks. A yes may be wrong, but a no is certain."""
+    last_keys = {
+        next(step for step in reversed(steps) if isinstance(step, str))
+        for places in finder.without_exact_match().values()
+        for steps in places
+        if isinstance(steps[0], str)
+    }
+    # JSON may escape any character, though writers leave plain ASCII as it is.
+    needles = [f'"{key}"' for key in last_keys] + [f"\\u00{digit}" for digit in "234567"]
+    if any(map(_OFTEN_ESCAPED.search, last_keys)):
+        needles.append("\\")
+    return contains_any(block, needles)
+
+
+def _every_column(
+    blocks: Iterator[tuple[ObjectNodes, int]], finder: ColumnFinder, request: Request
+) -> Columns:
+    """The whole file's wanted columns, and a column for each other key that never holds an object."""
+    name_of = cache(paths.name_of)
+    holds_objects: dict[Steps, bool] = {}
+    parts: dict[str, list[Column]] = {}
+    total = 0
+    for rows, count in blocks:
+        places: Places = {}
+        for steps, is_object in inner_places(rows, request.source):
+            holds_objects[steps] = holds_objects.get(steps, False) or is_object
+            if not is_object and not finder.is_taken(steps):
+                places[name_of(steps)] = paths.anchored(name_of(steps))[1]
+        if len(holds_objects) > MAX_KEYS:
+            raise InputError(
+                f"{request.source} has over {MAX_KEYS:,} keys. Name those you want with --columns."
+            )
+        columns = read_columns(rows, finder.places | places, request)
+        for name, column in filled_in(columns, [*request.wanted, *parts], count).items():
+            if name not in parts:
+                parts[name] = [missing(total)] if total else []
+            parts[name].append(column)
+        total += count
+    kept = {*request.wanted, *(name_of(steps) for steps, is_object in holds_objects.items() if not is_object)}
+    if not (whole := {name: joined(parts.pop(name)) for name in list(parts) if name in kept}):
+        raise InputError(f"{request.source} has no named columns.")
+    return whole
+
+
+class _Blocks:
+    """The rows of a text, one block at a time."""
+
+    def __init__(self, text: IO[str], request: Request, stack: ExitStack, seekable: bool) -> None:
+        self._text, self._request, self._stack, self._seekable = text, request, stack, seekable
+        self._next_line = 1
+
+    def __iter__(self) -> Iterator[list[dict[str, Any]]]:
+        block = read_lines(self._text, self._request)
+        if block.lstrip().startswith("["):
+            yield _array(block + self._text.read(MAX_ARRAY_CHARS), self._request)
+            return
+        while block:
+            rows = _rows(block, self._next_line, self._request)
+            self._next_line += block.count("\n")
+            if rows:
+                yield rows
+            block = read_lines(self._text, self._request)
+
+    def look_ahead(self, is_worth_parsing: Callable[[str], bool]) -> Iterator[list[dict[str, Any]]]:
+        """The rows of the chosen blocks among those to come. Once it is exhausted, reading goes on as before."""
+        if not self._seekable:
+            copy = SpooledTemporaryFile(_SPOOL_BYTES, "w+", encoding="utf-8", errors="surrogatepass")  # noqa: SIM115
+            shutil.copyfileobj(self._text, self._stack.enter_context(copy))
+            copy.seek(0)
+            self._text, self._seekable = copy, True
+        position, line = self._text.tell(), self._next_line
+        while block := read_lines(self._text, self._request):
+            if is_worth_parsing(block):
+                yield _rows(block, line, self._request)
+            line += block.count("\n")
+        self._text.seek(position)
+
+
+def _rows(block: str, line: int, request: Request) -> list[dict[str, Any]]:
+    try:
+        return _decode_lines(block)
+    except (msgspec.DecodeError, RecursionError):
+        return [_row(row, at, request) for at, row in enumerate(block.split("\n"), line) if row.strip()]
 
 
 def _row(text: str, line: int, request: Request) -> dict[str, Any]:
@@ -109,7 +168,7 @@ def _array(text: str, request: Request) -> list[dict[str, Any]]:
 
 
 def _loads(text: str, line: int, request: Request) -> Any:
-    """Slower than msgspec, but it reads the bare NaN and Infinity that Python writes."""
+    """Parses JSON with the standard library, which is slower than msgspec but reads bare NaN and Infinity."""
     try:
         return json.loads(text)
     except json.JSONDecodeError as error:

@@ -14,7 +14,8 @@ _GROUPING: dict[DecimalMark, str] = {"point": ",", "comma": "."}
 _MARK: dict[DecimalMark, str] = {"point": ".", "comma": ","}
 _AMBIGUOUS = r"^[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}$"
 _GLANCE_ROWS = 200
-# Of a column's values that hold a digit. Below it they are more likely codes or lists, such as "1,2,5".
+# The share of a column's values with a digit that must be numbers. Below it, they are more likely to be
+# codes or lists, such as "1,2,5".
 _MOSTLY = 0.9
 
 
@@ -27,7 +28,7 @@ def _pattern(mark: DecimalMark, gaps: str = _GAPS) -> str:
 
 @dataclass
 class Notation:
-    """One file's decimal marks, each column's settled by the first values that can be read only one way.
+    """The decimal mark of each column of a file, settled by its first values that can be read only one way.
 
     `delimiter` hints at the file's origin: where it is a comma, 1.234 is a decimal unless shown otherwise.
     """

@@ -1,5 +1,6 @@
 """What a reader is asked for: which columns, and what the user has said about the file."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal, TypeAlias
 
@@ -13,7 +14,7 @@ Grain: TypeAlias = Literal["feature", "bin", "segment"]
 
 @dataclass(frozen=True)
 class FileOptions:
-    """Each None is worked out from the file, or asked for where the file is ambiguous."""
+    """An option that is None is worked out from the file. If the file is ambiguous, an error names the option."""
 
     encoding: str = "utf-8"
     delimiter: str | None = None
@@ -25,9 +26,11 @@ class FileOptions:
 
 @dataclass(frozen=True)
 class Request:
-    """`source` names the data in messages. Under `others`, columns that are not `wanted` are read too.
+    """What to read. `source` names the data in messages.
 
-    Under `whole`, a reader gives as few chunks as it can, so that all of a column decides how it is read.
+    Under `others`, columns that are not `wanted` are read too. Under `whole`, a reader gives one chunk if it
+    can, so that all of a column's values decide how it is read. A wanted column that the data lacks is an
+    error, unless it is `optional`: then it is missing in every row.
     """
 
     source: str
@@ -35,3 +38,4 @@ class Request:
     others: bool = False
     whole: bool = False
     options: FileOptions = FileOptions()
+    optional: Collection[str] = ()

@@ -1,33 +1,54 @@
-"""Reads Parquet a batch at a time. The fields of a struct get dotted names."""
+"""Reads Parquet a batch at a time, and only the columns and struct fields that hold a wanted value."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import IO
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from stream_psi.events.columns import Columns
-from stream_psi.readers.names import select
+from stream_psi.events.paths import Steps
+from stream_psi.readers.lookup import find_in_table, read_columns
+from stream_psi.readers.nodes import ArrowNodes, Nodes, TableNodes
 from stream_psi.readers.options import Request
-from stream_psi.readers.values import flattened, from_arrow
+from stream_psi.readers.values import missing
 
-_BATCH_CELLS = 1 << 20
+_BATCH_VALUES = 1 << 20
 
 
 def read_parquet(stream: IO[bytes], request: Request) -> Iterator[Columns]:
     # With a buffer, a column is read a page at a time, however large its row group is.
     file = pq.ParquetFile(stream, buffer_size=1 << 16, pre_buffer=False)
-    names = [name for field in file.schema_arrow for name in _leaves(field)]
-    spelt = {name: names[at] for name, at in select(names, request).items()}
-    read = list(spelt.values())
-    rows = min(max(_BATCH_CELLS // len(read), 1 << 10), 1 << 16)
-    batches = file.iter_batches(rows, columns=read, use_threads=False)
+    schema = file.schema_arrow
+    no_rows = TableNodes(schema.names, lambda at: ArrowNodes(pa.nulls(0, schema[at].type)), request.source)
+    places = find_in_table(no_rows, request)
+    stored = list({_stored_name(no_rows, steps): None for choices in places.values() for steps in choices})
+    batches = file.iter_batches(_batch_rows(file, stored), columns=stored, use_threads=False)
     for group in filter(None, [list(batches)]) if request.whole else ([batch] for batch in batches):
-        table = flattened(pa.Table.from_batches(group))
-        yield {name: from_arrow(table[own], request.wanted.get(name)) for name, own in spelt.items()}
+        table = pa.Table.from_batches(group)
+        columns = read_columns(TableNodes.from_arrow(table, request.source), places, request)
+        yield columns or dict.fromkeys(request.wanted, missing(table.num_rows))
 
 
-def _leaves(field: pa.Field) -> list[str]:
-    if not pa.types.is_struct(field.type):
-        return [field.name]
-    return [name for inner in field.flatten() for name in _leaves(inner)]
+def _stored_name(nodes: Nodes, steps: Steps) -> str:
+    """Parquet's name for the column that holds a place: the path's steps as far as its first list or map."""
+    keys = []
+    for step in steps:
+        if nodes.keys is None or (inner := nodes.child(step)) is None:
+            break
+        nodes = inner
+        keys.append(str(step))
+    return ".".join(keys)
+
+
+def _batch_rows(file: pq.ParquetFile, stored: Sequence[str]) -> int:
+    """How many rows hold about `_BATCH_VALUES` values. A list, such as an embedding, holds many in each row."""
+    per_row = 1
+    if file.num_row_groups:
+        group, prefixes = file.metadata.row_group(0), tuple(f"{name}." for name in stored)
+        columns = map(group.column, range(group.num_columns))
+        values = sum(
+            column.num_values for column in columns if f"{column.path_in_schema}.".startswith(prefixes)
+        )
+        per_row = max(values // max(group.num_rows, 1), 1)
+    return min(max(_BATCH_VALUES // per_row, 1 << 10), 1 << 16)

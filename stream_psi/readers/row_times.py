@@ -62,7 +62,7 @@ class RowTimes:
         return times
 
     def check(self) -> None:
-        """Once the file is read: stops if many rows had no time, and names a few as skipped."""
+        """Stops if many of the rows read so far had no time, and warns if only a few had none."""
         names = " and ".join(map(repr, self.columns))
         problem = f"{self._unread:,} of {self._rows:,} rows have no readable time in {names}"
         if self._unread > _MOST_UNREAD * self._rows:

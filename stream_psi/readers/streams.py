@@ -58,7 +58,7 @@ def unpacked(file: io.BufferedReader, request: Request, stack: ExitStack) -> io.
 
 
 def on_disk(stream: io.BufferedReader, stack: ExitStack) -> io.BufferedReader:
-    """For the formats that are read from their end. A pipe is copied to a temporary file that has no name."""
+    """A seekable form of the stream, for formats that are read from their end. A pipe goes to a temporary file."""
     if isinstance(stream.raw, io.FileIO) and stream.seekable():
         return stream
     copy = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115 - the stack closes it
@@ -68,7 +68,7 @@ def on_disk(stream: io.BufferedReader, stack: ExitStack) -> io.BufferedReader:
 
 
 def as_text(stream: io.BufferedReader, request: Request) -> io.TextIOWrapper:
-    """With every kind of line end as a newline, and no byte-order mark."""
+    """The stream as text, with every kind of line end as a newline, and no byte-order mark."""
     encoding = request.options.encoding
     try:
         return io.TextIOWrapper(stream, "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding)

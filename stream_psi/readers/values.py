@@ -3,7 +3,7 @@
 Nothing here calls `pyarrow.array` or `to_numpy`: both import pandas, which takes longer than a small file.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from types import NoneType
 from typing import Any
@@ -15,8 +15,11 @@ from numpy.typing import DTypeLike, NDArray
 
 from stream_psi.events.columns import (
     Column,
+    Columns,
     DictionaryColumn,
     Floats,
+    Indices,
+    Ints,
     Mask,
     NumericColumn,
     as_numbers,
@@ -30,9 +33,8 @@ _LOSSLESS = r"^-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?([eE][+-][0-9]+)?$"
 
 
 def from_arrow(array: pa.Array | pa.ChunkedArray, numeric: bool | None) -> Column:
-    """`numeric` is as in `Wanted`."""
-    if isinstance(array, pa.ChunkedArray):
-        array = array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
+    """The column of an Arrow array's values. `numeric` is as in `Wanted`."""
+    array = _contiguous(array)
     kind, types = array.type, pa.types
     if not len(array) or array.null_count == len(array):
         return missing(len(array))
@@ -54,8 +56,9 @@ def from_arrow(array: pa.Array | pa.ChunkedArray, numeric: bool | None) -> Colum
         return from_values(array.to_pylist())
 
 
-def from_list(values: Sequence[Any], numeric: bool | None) -> Column:
-    if set(map(type, values)) <= {float, int, NoneType}:
+def from_list(values: Sequence[Any], numeric: bool | None, kinds: set[type] | None = None) -> Column:
+    """The column of some Python values. `kinds` is the set of their types, if the caller has it already."""
+    if (kinds or set(map(type, values))) <= {float, int, NoneType}:
         with suppress(OverflowError):
             floats = np.array(values, np.float64)
             if numeric or is_exact(floats):
@@ -67,18 +70,43 @@ def missing(events: int) -> NumericColumn:
     return NumericColumn(np.full(events, np.nan))
 
 
+def filled_in(columns: Columns, names: Iterable[str], events: int) -> Columns:
+    """The columns, and a column of missing values for each of the names that they lack."""
+    return {**columns, **{name: missing(events) for name in names if name not in columns}}
+
+
 def is_exact(values: Floats) -> bool:
     """Whether whole numbers of this size are sure to have kept every digit."""
     return not (np.abs(values) >= 2**53).any()
 
 
-def mask(flags: pa.Array) -> Mask:
-    """Of a boolean array without nulls."""
-    return _view(flags.cast(pa.uint8()), np.bool_)
+def mask(flags: pa.Array | pa.ChunkedArray) -> Mask:
+    """A boolean array that has no nulls, as a NumPy array."""
+    return _view(_contiguous(flags).cast(pa.uint8()), np.bool_)
+
+
+def integers(array: pa.Array | pa.ChunkedArray) -> Ints:
+    """An integer array as a NumPy array, with an arbitrary number in the place of each null."""
+    return _view(_contiguous(array).cast(pa.int64()), np.int64)
+
+
+def taken(array: pa.Array | pa.ChunkedArray, positions: Indices) -> Any:
+    """The array's values at some positions, with a null for each position that is negative."""
+    valid = pa.py_buffer(np.packbits(positions >= 0, bitorder="little"))
+    numbers = pa.py_buffer(positions.astype(np.int64))
+    return array.take(pa.Array.from_buffers(pa.int64(), len(positions), [valid, numbers]))
+
+
+def _contiguous(array: pa.Array | pa.ChunkedArray) -> pa.Array:
+    if not isinstance(array, pa.ChunkedArray):
+        return array
+    if not array.num_chunks:
+        return pa.nulls(0, array.type)
+    return array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
 
 
 def _iso_text(times: pa.Array) -> pa.Array:
-    """With no fraction where it is zero. A time that has a zone is given in UTC."""
+    """Each time as ISO 8601 text, with no fraction where it is zero. A time that has a zone is given in UTC."""
     zoned = pa.types.is_timestamp(times.type) and times.type.tz is not None
     # Arrow takes ten times as long to print a time in its zone.
     text = (times.cast(pa.timestamp(times.type.unit)) if zoned else times).cast(pa.string())
@@ -88,7 +116,7 @@ def _iso_text(times: pa.Array) -> pa.Array:
 
 def _from_text(text: pa.Array, numeric: bool | None) -> Column:
     with suppress(pa.ArrowInvalid):
-        # A cast is slow to fail, so the first few values try it for the rest.
+        # A cast is slow to fail, so it is tried on the first few values before the rest.
         text.slice(0, 100).cast(pa.float64())
         values = _floats(text.cast(pa.float64()))
         # Arrow takes more spellings of NaN than `number` does.
@@ -118,7 +146,7 @@ def _padded(text: pa.Array) -> bool:
 
 
 def _coded(array: pa.DictionaryArray) -> DictionaryColumn:
-    codes, distinct = _view(array.indices.cast(pa.int64()), np.int64), array.dictionary.to_pylist()
+    codes, distinct = integers(array.indices), array.dictionary.to_pylist()
     if array.indices.null_count:
         return DictionaryColumn(
             np.where(mask(array.indices.is_null()), len(distinct), codes), [*distinct, None]
@@ -138,13 +166,18 @@ def _view(array: pa.Array, dtype: DTypeLike) -> NDArray[Any]:
 
 
 def holds(text: pa.Array, characters: str) -> bool:
-    """A search of the array's bytes, far quicker than one of its values. It may say yes wrongly, never no."""
+    """Whether the text may hold any of the characters. A yes may be wrong, but a no is certain.
+
+    It searches the array's raw bytes, which is far quicker than searching its values.
+    """
     data = bytes(text.buffers()[2] or b"")
     return any(character.encode()[-1] in data for character in characters)
 
 
-def flattened(table: pa.Table) -> pa.Table:
-    """With a column for each field of a struct, under a dotted name."""
-    while any(pa.types.is_struct(field.type) for field in table.schema):
-        table = table.flatten()
-    return table
+def contains_any(text: str, needles: Iterable[str]) -> bool:
+    """Whether a long text contains any of the needles. Arrow's regular expressions look for all in one pass."""
+    data, *encoded = (part.encode(errors="surrogatepass") for part in (text, *needles))
+    pattern = "|".join("".join(f"\\x{byte:02x}" for byte in needle) for needle in encoded)
+    offsets = pa.py_buffer(np.array([0, len(data)], np.int64))
+    array = pa.Array.from_buffers(pa.large_binary(), 1, [None, offsets, pa.py_buffer(data)])
+    return bool(pc.match_substring_regex(array, pattern).true_count)

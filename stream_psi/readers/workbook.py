@@ -11,7 +11,8 @@ import pyarrow as pa
 from stream_psi.errors import InputError, missing_extra, suggestion
 from stream_psi.events.columns import Columns, label
 from stream_psi.readers import header as headers
-from stream_psi.readers.names import listed, select
+from stream_psi.readers.lookup import find_in_header
+from stream_psi.readers.names import listed
 from stream_psi.readers.notation import Notation
 from stream_psi.readers.options import Request
 from stream_psi.readers.values import from_list, missing
@@ -29,7 +30,7 @@ def read_workbook(stream: IO[bytes], request: Request) -> Iterator[Columns]:
     sheet = _choose(_sheets(stream, request), request)
     start = _start(sheet, request)
     header = headers.header_of(start, request)
-    positions = select(start[header], request)
+    positions = find_in_header(start[header], request)
     tally, notation = headers.EmptyRowTally(), Notation(request, "\t")
     rows = islice(sheet.iter_rows(), header + 1, None)
     while batch := list(islice(rows, None if request.whole else _BATCH_ROWS)):
@@ -47,7 +48,7 @@ def read_workbook(stream: IO[bytes], request: Request) -> Iterator[Columns]:
 
 
 def _respell_numbers(cells: dict[str, list[object]], notation: Notation) -> None:
-    """Numbers that were pasted in as text keep the marks of wherever they came from."""
+    """Rewrites numbers that were pasted in as text, which may have any decimal and thousands marks."""
     texts = {}
     for name, values in cells.items():
         text = [value.strip() if isinstance(value, str) else None for value in values]
@@ -60,7 +61,7 @@ def _respell_numbers(cells: dict[str, list[object]], notation: Notation) -> None
 
 
 def _sheets(stream: IO[bytes], request: Request) -> list["CalamineSheet"]:
-    """The sheet that the user named, or else all that are visible, unless they are empty."""
+    """The sheet that the user named, or else all that are visible. Empty sheets are left out."""
     try:
         from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
     except ImportError:

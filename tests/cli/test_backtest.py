@@ -4,6 +4,8 @@ import json
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import yaml
 
@@ -35,6 +37,8 @@ def backtest(tmp_path):
         (tmp_path / "config.yaml").write_text(yaml.safe_dump({"monitors": [usual | monitor]}))
         if isinstance(frame, str):
             (tmp_path / "data").write_text(frame)
+        elif isinstance(frame, pa.Table):
+            pq.write_table(frame, tmp_path / "data")
         else:
             frame.to_csv(tmp_path / "data", index=False)
         timed = () if "--time-column" in options or "time" in monitor else ("--time-column", "at")
@@ -131,6 +135,32 @@ def test_a_file_may_hold_messages_or_a_column_for_each_feature(frame, backtest):
     assert "--no-where" in backtest(frame, **monitor).err
     assert windows(backtest(frame, "--no-where", **monitor)) == expected
     assert "passes the `where`" in backtest(frame.assign(version=6), where={"version": 7}).err
+
+
+@pytest.mark.parametrize(
+    ("path", "shape"),
+    [
+        ("scores[-1]", lambda at, x: {"scores": [9.0] * (at % 3) + [x]}),
+        ("outputs[0].score", lambda at, x: {"outputs": [{"score": x}, None]}),
+        ("a.b", lambda at, x: {"a.b": x, "a": None} if at % 2 else {"a.b": None, "a": {"b": x}}),
+        ('$.a["b.c"]', lambda at, x: {"a": {"b.c": x, "b": {"c": 9.0}}}),
+    ],
+)
+def test_a_path_that_works_on_a_topic_works_on_a_file(frame, backtest, path, shape):
+    rows = [{"at": str(row.at), **shape(row.Index, row.x)} for row in frame.itertuples()]
+    monitor = {"fields": {"x": path}, "where": {"error": None, "meta.test": [None, False]}}
+    expected = windows(backtest(frame))
+    for data in ("\n".join(map(json.dumps, rows)), pa.Table.from_pylist(rows)):
+        assert windows(backtest(data, time={"field": "$.at"}, **monitor)) == expected
+
+
+def test_a_where_column_may_be_absent_only_if_it_takes_null(frame, backtest):
+    absent = backtest(frame, where={"error": None})
+    assert windows(absent) == windows(backtest(frame))
+    assert "no value at 'error'" in absent.err
+    misspelt = backtest(frame.assign(version=7), where={"versoin": 7})
+    assert misspelt.status == 2
+    assert "no column 'versoin'. Did you mean 'version'" in misspelt.err
 
 
 def test_suggested_thresholds_can_be_pasted_and_keep_only_the_real_alert(frame, backtest):

@@ -79,13 +79,13 @@ def test_a_zip_of_several_files_and_an_absent_file_are_refused(tmp_path):
         whole(tmp_path / "absent.csv")
 
 
-def test_json_keys_are_flattened_and_may_come_and_go(tmp_path, monkeypatch):
+def test_json_keys_are_nested_or_flat_and_may_come_and_go(tmp_path, monkeypatch):
     monkeypatch.setattr(streams, "BLOCK_CHARS", 1)
     rows = [{"a": {"b": 1}}, {"a": None, "late": 2**70}, {}, {"a.b": "x", "late": True}]
     (path := tmp_path / "rows.jsonl").write_text("\n".join(map(json.dumps, rows)))
     expected = {"a.b": ["1", None, None, "x"], "late": [None, str(2**70), None, "true"]}
     assert chunked(path, dict.fromkeys(expected, False)) == expected
-    assert whole(path) == expected | {"a": [None] * 4}
+    assert whole(path) == expected
 
 
 def test_a_wanted_json_path_may_go_through_lists(tmp_path):
