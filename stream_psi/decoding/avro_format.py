@@ -21,7 +21,7 @@ _read_decimal = LOGICAL_READERS["bytes-decimal"]
 
 
 class Avro(Format):
-    """Each message is read with the schema that wrote it, so schemas may evolve in any way."""
+    """Reads Avro. Each message is read with the schema that wrote it, so schemas may evolve in any way."""
 
     def __init__(self, message: MessageSettings, registry: RegistrySettings | None) -> None:
         LOGICAL_READERS["bytes-decimal"] = _read_short_decimal
@@ -94,7 +94,7 @@ def _takes_no_bytes(node: Any, named: dict[str, Any]) -> bool:
 
 
 def _read_short_decimal(data: bytes, *schemas: Any) -> Any:
-    """The time to read a decimal grows with the square of its length."""
+    """Reads a decimal unless it is very long, since the time to read one grows with the square of its length."""
     if len(data) > MAX_DECIMAL_BYTES:
         raise Rejected("over_limit")
     return _read_decimal(data, *schemas)

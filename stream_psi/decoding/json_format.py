@@ -40,7 +40,7 @@ class Json(Format):
 
 
 class JsonSchema(Json):
-    """JSON names its own fields, so the registry is never asked."""
+    """Reads JSON behind the registry's header. JSON carries its field names, so the registry is never asked."""
 
     def __init__(self, projection: Projection) -> None:
         super().__init__(projection)

@@ -15,6 +15,7 @@ _MSGPACK_DOUBLE_TAG = b"\xcb"
 
 
 def pack_numbers(values: list[Any]) -> NumericColumn:
+    """The values as `number` reads them. Quick routes for the usual columns are tried first."""
     for route in (_doubles, _nulls_and_numerals):
         try:
             return NumericColumn(route(values))
@@ -28,7 +29,11 @@ def pack_numbers(values: list[Any]) -> NumericColumn:
 
 
 def _doubles(values: list[Any]) -> Floats:
-    """MessagePack writes a float as a tag and eight bytes: a type check and a copy, in a third of numpy's time."""
+    """The values as an array, if every one is a float. Raises ValueError otherwise.
+
+    MessagePack writes a float as a tag and eight bytes, so encoding the list both checks the types and copies
+    the numbers, in a third of the time that NumPy takes.
+    """
     encoded = msgspec.msgpack.encode(values)
     header = 1 if len(values) < 2**4 else 3 if len(values) < 2**16 else 5
     if encoded[header :: _MSGPACK_DOUBLE.itemsize] != _MSGPACK_DOUBLE_TAG * len(values):
@@ -37,6 +42,7 @@ def _doubles(values: list[Any]) -> Floats:
 
 
 def _nulls_and_numerals(values: list[Any]) -> Floats:
+    """The values as an array, if each is a number, a null or a number as text. Raises an error otherwise."""
     with suppress(msgspec.ValidationError):
         return np.fromiter(msgspec.convert(values, list[float | None]), np.float64, len(values))
     floats = np.fromiter(msgspec.convert(values, list[float | None], strict=False), np.float64, len(values))
@@ -49,6 +55,7 @@ def _nulls_and_numerals(values: list[Any]) -> Floats:
 
 
 def pack_categories(values: list[Any]) -> DictionaryColumn:
+    """The values as codes and distinct values. An object or a list is replaced by its label."""
     codes: dict[object, int] = defaultdict(count().__next__)
     try:
         # A byte holds each code of the usual column; more than 256 distinct values raise ValueError.
@@ -65,7 +72,7 @@ def pack_categories(values: list[Any]) -> DictionaryColumn:
 
 
 def _spelt(container: object) -> str | None:
-    """Spelt out here, since one that is nested too deep for that would otherwise fail while it is binned."""
+    """The label of an object or a list. It is made here so that very deep nesting cannot fail later, in binning."""
     try:
         return label(container)
     except (RecursionError, ValueError):

@@ -22,7 +22,7 @@ _FIRST_MESSAGE = b"\0"
 
 
 class Protobuf(Format):
-    """A field that can tell unset from zero is missing when unset. In any other, zero is a value."""
+    """Reads Protobuf. An unset field is missing if it has presence, and otherwise holds its default, such as 0."""
 
     objects = Message
 
@@ -44,7 +44,7 @@ class Protobuf(Format):
 
 
 def _reader(schema: Schema, type_name: str | None) -> Callable[[bytes], object]:
-    """After the header come the positions that lead through the schema to the message's type."""
+    """A parser for the messages of one schema. After its header, a message has the index of its type."""
     written, file = protobuf_schema.from_registry(schema)
     parsers: dict[bytes, Callable[[bytes], object]] = {}
 
@@ -111,7 +111,7 @@ def _field_getter(kind: Descriptor, steps: tuple[str | int, ...]) -> FieldGetter
 
 
 def _converter(field: FieldDescriptor) -> Convert | None:
-    """What makes a field's value plain, if it is not."""
+    """The function that turns a field's value into plain Python values, or None if it needs none."""
     entry = field.message_type
     if entry and entry.GetOptions().map_entry:
         inner = _value_converter(entry.fields_by_name["value"]) or (lambda value: value)
@@ -144,7 +144,7 @@ def _moment(timestamp: Any) -> datetime | None:
 
 
 def _json_value(node: Any) -> object:
-    """Of a Struct, a ListValue or a Value."""
+    """A Struct, a ListValue or a Value as dicts, lists and plain values."""
     if node.DESCRIPTOR.name == "Struct":
         return {key: _json_value(value) for key, value in node.fields.items()}
     if node.DESCRIPTOR.name == "ListValue":

@@ -121,7 +121,7 @@ def _link(files: Iterable[FileDescriptorProto]) -> list[FileDescriptor]:
 
 
 def _make_built_in_types_opaque(messages: Iterable[DescriptorProto]) -> None:
-    """Such a field is then read as bytes, and the message's other fields as usual."""
+    """Makes each field whose type the registry has built in read as bytes, or as a number if it is an enum."""
     for message in messages:
         _make_built_in_types_opaque(message.nested_type)
         for field in message.field:

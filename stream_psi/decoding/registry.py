@@ -54,21 +54,21 @@ class _Refusal(msgspec.Struct):
 
 @dataclass(frozen=True)
 class Schema:
-    """`references` gives the text of all that it imports, by name, each after those that it needs itself."""
+    """A schema's text. `references` gives the text of each import by name, after the imports that it needs."""
 
     text: str
     references: dict[str, str]
 
 
 def schema_id(header: bytes) -> int:
-    """Raises Rejected unless the header is a zero byte and a 32-bit ID that is not negative."""
+    """The schema ID in a header. Raises Rejected unless it is a zero byte and a 32-bit ID that is not negative."""
     if len(header) < HEADER_BYTES or header[0] != 0 or header[1] >= 0x80:
         raise Rejected("malformed")
     return int.from_bytes(header)
 
 
 class RegistryClient:
-    """Makes no call until it is asked for a schema."""
+    """Fetches schemas from a Schema Registry. It makes no request until it is asked for a schema."""
 
     def __init__(self, settings: RegistrySettings | None, kind: str) -> None:
         """`kind` is AVRO or PROTOBUF."""
@@ -86,7 +86,7 @@ class RegistryClient:
         self._basic = base64.b64encode(f"{username}:{password}".encode()).decode() if username else None
 
     def schema(self, number: int) -> Schema:
-        """Raises LookupError if there is no such schema, ValueError if it is unusable, or ServiceError."""
+        """The schema with an ID. Raises LookupError if there is none, ValueError if it is unusable, or ServiceError."""
         path = f"schemas/ids/{number}"
         answer = self._get(path, {})
         if (answer.schema_type or "AVRO") != self._kind:
@@ -160,7 +160,7 @@ class Readers(dict[bytes, Reader], Generic[Reader]):
         self._misses_left = min(MISSES_AT_ONCE, self._misses_left + (now - self._refilled) * MISSES_PER_S)
         self._refilled = now
         until = self._unknown_until.get(number)
-        # Asking again yields to new IDs, so that a batch full of garbage is got through in the end.
+        # New IDs get the request budget before known misses do, so that a batch full of garbage still ends.
         if until is not None and (now < until or self._misses_left < MISSES_AT_ONCE / 2):
             raise Rejected("unknown_schema")
         if self._misses_left < 1:
@@ -173,7 +173,7 @@ class Readers(dict[bytes, Reader], Generic[Reader]):
         except ServiceError:
             raise
         except Exception as error:
-            # A schema that exists was made by someone, who needs to know why it cannot be used.
+            # An ID that does not exist is only garbage, but a real schema's author needs to know the fault.
             if until is None and type(error) is not LookupError:
                 log.warning("Schema %d cannot be used: %s", number, str(error)[:500])
             self._misses_left -= 1

@@ -1,7 +1,7 @@
-"""What a raw value means, and the two column shapes in which every source hands values over.
+"""How a raw value is read as a number or a category, and the two kinds of column that every source gives.
 
 `number` and `label` are the only rules for reading a value. A source may take a faster route to a column,
-but it must arrive where they would.
+but its result must equal theirs.
 """
 
 import math
@@ -35,7 +35,7 @@ _PLAIN_NUMBER = re.compile(
 
 @dataclass(frozen=True, slots=True)
 class NumericColumn:
-    """`values[event]`, NaN where there is no number; `invalid[event]` tells junk from missing."""
+    """`values[event]`, NaN where there is no number; `invalid[event]` is true where a NaN is invalid, not missing."""
 
     values: Floats
     invalid: Mask | None = None
@@ -131,9 +131,9 @@ def float32_twins(value: float) -> tuple[float, float]:
 
 
 def margins(value: float) -> tuple[float, float]:
-    """The least and most that a value may become on its way here, through float32 or through text.
+    """The lowest and highest number that a value may turn into when it is sent as float32 or as text.
 
-    A whole number is printed exactly, so it has room only for the error of arithmetic.
+    A whole number is printed exactly, so its margin allows only for rounding in arithmetic.
     """
     slack = abs(value) * (2**-50 if value.is_integer() else 2**-23)
     twins = float32_twins(value)
@@ -158,6 +158,7 @@ def from_values(values: Sequence[object]) -> DictionaryColumn:
 
 
 def as_numbers(column: Column) -> NumericColumn:
+    """The column with each value read by `number`."""
     if isinstance(column, NumericColumn):
         return column
     read = [number(value) for value in column.distinct]
@@ -167,6 +168,7 @@ def as_numbers(column: Column) -> NumericColumn:
 
 
 def as_dictionary(column: Column) -> DictionaryColumn:
+    """The column as codes and distinct values. A numeric column's invalid values become missing."""
     if isinstance(column, DictionaryColumn):
         return column
     distinct, codes = np.unique(column.values, return_inverse=True)

@@ -48,7 +48,7 @@ def times_ms(column: Column, unit: str | None, timezone: str = "UTC") -> Floats:
     else:
         seconds = _seconds(column.distinct, per_second, zone(timezone))[column.codes]
     seconds[np.abs(seconds) > _MAX_SECONDS] = math.nan
-    # To the microsecond, so that rounding cannot put a whole millisecond into the one before.
+    # Rounded to the microsecond, or a float error could move a whole millisecond into the one before.
     return np.rint(seconds * 1e6) / 1e3
 
 
@@ -79,7 +79,7 @@ def _seconds(values: Sequence[Any], per_second: float, local: tzinfo) -> Floats:
 
 
 def _uniform_seconds(moments: Sequence[datetime], local: tzinfo) -> Floats:
-    """Raises TypeError unless all state an offset, or none does."""
+    """`seconds[moment]` since 1970. Raises TypeError unless all the moments state an offset, or none does."""
     naive = moments[0].tzinfo is None
     spans = map(sub, moments, repeat(_NAIVE_EPOCH if naive else _EPOCH))
     if naive and local is not UTC:
