@@ -83,7 +83,7 @@ def spell(steps: Steps) -> str:
     for step in steps:
         if isinstance(step, int):
             parts.append(f"[{step}]")
-        elif re.fullmatch(r"[^.\[\]]+", step) and (parts or step != MESSAGE):
+        elif re.fullmatch(r"[^.\[\]]+", step):
             parts.append(f".{step}")
         else:
             parts.append('["{}"]'.format(re.sub(r'(["\\])', r"\\\1", step)))
@@ -103,10 +103,13 @@ def name_of(steps: Steps) -> str:
     """The plainest name under which the value at these steps is found.
 
     >>> name_of(("a.b",)), name_of(("loan", "amount [usd]")), name_of(("loan", "a.b")), name_of(("$", "a"))
-    ('a.b', 'loan.amount [usd]', 'loan["a.b"]', '["$"].a')
+    ('a.b', 'loan.amount [usd]', 'loan["a.b"]', '$.$.a')
     """
-    name = dotted(steps)
-    return name if steps in anchored(name)[1] else spell(steps)
+    for name in (dotted(steps), spell(steps)):
+        if steps in anchored(name)[1]:
+            return name
+    # The first key would be taken for the `$` that starts a path at the message.
+    return f"{MESSAGE}.{spell(steps)}"
 
 
 def child(node: object, step: str | int) -> object:

@@ -73,9 +73,9 @@ def any_name(rng, rows):
     while isinstance(node, dict | list) and node and (not steps or rng.random() < 0.85):
         step = rng.choice(list(node)) if isinstance(node, dict) else rng.randrange(-len(node), len(node))
         node, steps = node[step], (*steps, step)
-    return rng.choice(
-        [paths.name_of(steps), paths.name_of(steps), paths.spell(steps), f"$.{paths.spell(steps)}"]
-    )
+    spelt = paths.spell(steps)
+    notations = [paths.name_of(steps), f"$.{spelt}", *([] if steps[0] == paths.MESSAGE else [spelt])]
+    return rng.choice(notations)
 
 
 def write_lines(path, rows, **dump):
