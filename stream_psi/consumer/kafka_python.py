@@ -1,7 +1,5 @@
-"""The client of a plain install: kafka-python."""
+"""The Kafka client built on kafka-python, which a plain install uses."""
 
-import logging
-from collections import deque
 from collections.abc import Collection, Mapping
 from itertools import chain
 from operator import attrgetter
@@ -22,34 +20,12 @@ from kafka.net.sasl.oauth import AbstractTokenProvider
 from stream_psi.config.services import KafkaSettings
 from stream_psi.consumer.client import OffsetAndTimestamp, PositionLost, Records, Topic
 from stream_psi.consumer.cluster import TIMEOUT_S, TUNING, ClusterClient
-from stream_psi.consumer.kafka_python_group import Membership
+from stream_psi.consumer.kafka_python_workarounds import ClientFactory, Membership, typed_option
 from stream_psi.consumer.options import dotted_options
 from stream_psi.consumer.security import Tokens, revealed, tls_context
-from stream_psi.errors import InputError, suggestion
 from stream_psi.events.columns import Ints
 
 _POSITION_LOST = (errors.OffsetOutOfRangeError, errors.LogTruncationError, errors.NoOffsetForPartitionError)
-
-
-def _only_login_steps(record: logging.LogRecord) -> bool:
-    """Passes warnings, and of other lines only the names of SASL's messages.
-
-    The library drops a refusal that arrives together with the hang-up. The last step tells which.
-    """
-    if record.levelno >= logging.WARNING:
-        return True
-    kinds = [type(argument).__name__ for argument in record.args or ()]
-    record.msg, record.args = " ".join(kind for kind in kinds if kind.startswith("Sasl")), ()
-    return bool(record.msg)
-
-
-# The library logs every retry, its passwords at debug level, and the bytes of a reply that it cannot parse.
-_LIBRARY_LOG = logging.getLogger("kafka")
-_LIBRARY_LOG.propagate = False
-_LIBRARY_LOG.setLevel(logging.WARNING)
-_CONNECTION_LOG = logging.getLogger("kafka.net.connection")
-_CONNECTION_LOG.addFilter(_only_login_steps)
-_CONNECTION_LOG.setLevel(logging.DEBUG)
 
 
 class KafkaPython(ClusterClient):
@@ -62,7 +38,7 @@ class KafkaPython(ClusterClient):
             "metrics_enabled": False,
             "metadata_max_age_ms": 30_000,
             "bootstrap_timeout_ms": TIMEOUT_S * 1000,
-            **dict(_typed(name, text) for name, text in (TUNING | dotted_options(settings)).items()),
+            **dict(typed_option(name, text) for name, text in (TUNING | dotted_options(settings)).items()),
             **_security(settings, self._tokens),
             "bootstrap_servers": [server.strip() for server in settings.bootstrap_servers.split(",")],
             "group_id": settings.group_id,
@@ -71,34 +47,14 @@ class KafkaPython(ClusterClient):
             "allow_auto_create_topics": False,
             "auto_offset_reset": "none",
             "partition_assignment_strategy": [RangePartitionAssignor],
-            "kafka_client": self._open_network,
         }
         self._admin: Any = None
-        self._networks: list[Any] = []
         self._reading: list[TopicPartition] = []
-        # A failed login or handshake is only logged: the caller just sees a timeout.
-        self._log_capture = LogCapture(self._errors)
-        _LIBRARY_LOG.addHandler(self._log_capture)
-
-    def _open_network(self, **settings: Any) -> Any:
-        """Kept so as to be closed: a constructor that cannot reach Kafka leaves its thread running."""
-        self._networks.append(KafkaConsumer.DEFAULT_CONFIG["kafka_client"](**settings))
-        return self._networks[-1]
-
-    def _built(self, kind: Any) -> Any:
-        try:
-            return kind(
-                **{name: value for name, value in self._config.items() if name in kind.DEFAULT_CONFIG}
-            )
-        except (errors.KafkaConfigurationError, ValueError, TypeError):
-            raise InputError(
-                "kafka-python cannot use these settings. "
-                "Check that kafka.bootstrap_servers is HOST:PORT, and the values in kafka.options."
-            ) from None
+        self._factory = ClientFactory(self._errors)
 
     def _administrator(self) -> Any:
         if self._admin is None:
-            self._admin = self._built(KafkaAdminClient)
+            self._admin = self._factory.build(KafkaAdminClient, self._config)
         return self._admin
 
     def _look_up(self) -> tuple[Topic, Collection[str]] | None:
@@ -125,7 +81,7 @@ class KafkaPython(ClusterClient):
         }
 
     def _open_consumer(self) -> None:
-        self._consumer = self._built(KafkaConsumer)
+        self._consumer = self._factory.build(KafkaConsumer, self._config)
         # A join may have to wait out a dead member's session.
         self._membership = Membership(
             self._consumer, self._rebalanced, 2 * self._config["session_timeout_ms"]
@@ -185,18 +141,7 @@ class KafkaPython(ClusterClient):
         self._consumer.close(autocommit=False, timeout_ms=2000)
 
     def _disconnect(self) -> None:
-        _LIBRARY_LOG.removeHandler(self._log_capture)
-        for network in self._networks:
-            network.close()
-
-
-class LogCapture(logging.Handler):
-    def __init__(self, messages: deque[str]) -> None:
-        super().__init__()
-        self._errors = messages
-
-    def emit(self, record: logging.LogRecord) -> None:
-        self._errors.append(record.getMessage()[:500])
+        self._factory.close()
 
 
 class _TokenProvider(AbstractTokenProvider):  # type: ignore[misc]
@@ -219,18 +164,3 @@ def _security(settings: KafkaSettings, tokens: Tokens | None) -> dict[str, objec
             "sasl_oauth_token_provider": tokens and _TokenProvider(tokens),
         }
     return security
-
-
-def _typed(dotted: str, text: str) -> tuple[str, object]:
-    """The library wants each setting under its Python name, and in the type of its default."""
-    name, defaults = dotted.replace(".", "_"), KafkaConsumer.DEFAULT_CONFIG
-    if name not in defaults or not isinstance(defaults[name], str | int | None):
-        known = (name.replace("_", ".") for name in defaults)
-        raise InputError(f"kafka.options: kafka-python has no setting {dotted!r}.{suggestion(dotted, known)}")
-    try:
-        if isinstance(defaults[name], bool):
-            return name, {"true": True, "false": False}[text.lower()]
-        return name, int(text) if isinstance(defaults[name], int) or name.endswith("_bytes") else text
-    except (KeyError, ValueError):
-        kind = "true or false" if isinstance(defaults[name], bool) else "a whole number"
-        raise InputError(f"kafka.options: {dotted} must be {kind}.") from None

@@ -1,6 +1,5 @@
 """Sends the demo's events at a steady rate, to a topic in memory or in Kafka."""
 
-import logging
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
@@ -11,6 +10,7 @@ from kafka import KafkaAdminClient, KafkaProducer
 from kafka.errors import KafkaError, TopicAlreadyExistsError
 
 from stream_psi.clock import Clock
+from stream_psi.consumer.kafka_python_workarounds import capture_library_logs
 from stream_psi.consumer.memory import MemoryTopic
 from stream_psi.demo import credit_model
 from stream_psi.errors import ServiceError
@@ -52,8 +52,7 @@ def to_memory(topic: MemoryTopic) -> Send:
 @contextmanager
 def to_kafka(address: str, topic: str, *, delete: bool) -> Iterator[Send]:
     """Creates the topic if need be, and may delete it at the end."""
-    # The library logs every retry, and one message at the end says it better.
-    logging.getLogger("kafka").propagate = False
+    capture_library_logs()
     shared = {"bootstrap_servers": address.split(","), "bootstrap_timeout_ms": _WAIT_MS}
     try:
         with closing(KafkaAdminClient(**shared)) as admin:

@@ -3,9 +3,10 @@
 import base64
 import json
 import logging
+import socket
 import threading
 import time
-from contextlib import closing
+from contextlib import closing, suppress
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
@@ -104,6 +105,45 @@ def test_a_refusal_says_what_is_wrong(client_of, settings, cause):
     with client_of(**settings) as client, pytest.raises(ServiceError, match=cause) as raised:
         client.describe()
     assert_no_secret(raised.value)
+
+
+@pytest.mark.parametrize(
+    "refused",
+    [
+        {"tls": TRUST, "sasl": {**SCRAM, "password": WRONG}},
+        {"sasl": SCRAM},
+        {"group_id": "closed", "tls": TRUST, "sasl": SCRAM},
+    ],
+    ids=["login", "certificate", "permission"],
+)
+def test_one_clients_refusal_does_not_fail_a_healthy_client(client_of, monkeypatch, refused):
+    with client_of(tls=TRUST, sasl=SCRAM) as healthy, client_of(**refused) as neighbour:
+        look_up = healthy._look_up
+
+        def slow_look_up():
+            """The neighbour is refused while this client waits for its own answer."""
+            with suppress(ServiceError):
+                neighbour.describe()
+            time.sleep(0.3)
+            return look_up()
+
+        monkeypatch.setattr(healthy, "_look_up", slow_look_up)
+        assert healthy.describe().partitions == (0,)
+        with pytest.raises(ServiceError, match=r"refused|not signed"):
+            neighbour.describe()
+
+
+def test_one_clients_refusal_is_not_given_as_the_cause_of_anothers_outage(client_of, monkeypatch):
+    monkeypatch.setattr(cluster, "TIMEOUT_S", 3)
+    with (
+        socket.create_server(("127.0.0.1", 0)) as silent,
+        client_of(bootstrap_servers=f"127.0.0.1:{silent.getsockname()[1]}") as waiting,
+        client_of(tls=TRUST, sasl={**SCRAM, "password": WRONG}) as neighbour,
+    ):
+        outage = cluster.in_background(waiting.describe)
+        with pytest.raises(ServiceError, match="refused the username or password"):
+            neighbour.describe()
+        assert "no broker answered in time" in str(outage.exception())
 
 
 @pytest.mark.parametrize(
