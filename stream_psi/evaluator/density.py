@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from stream_psi.baseline.grid import Bandwidth, Clusters, Grid
+from stream_psi.evaluator.kernels import kernel_sum
 from stream_psi.evaluator.psi import contributions, shares
 from stream_psi.events.columns import Floats
 
@@ -16,19 +17,22 @@ _RULES: dict[Bandwidth, float] = {"scott": 1.0, "silverman": 0.75}
 
 
 def density_psi(grid: Grid, expected: Floats, expected_size: float, actual: Floats) -> float | None:
-    """From two `counts[cell]`, or None if either is empty. `expected_size` is its effective number of values.
+    """Returns the density PSI between two samples' `counts[size]` on a grid, or None if either is empty.
 
     A Gaussian kernel density of each sample is taken at `POINTS` even points between the pooled samples' 1st
     and 99th percentiles, scaled to sum to 1 and floored at `FLOOR`; then the PSI formula applies.
-    A constant sample is the limit of ever narrower ones: all of it lies at the nearest point.
+    `expected_size` is the effective number of values in `expected`. A constant sample is treated as the limit
+    of ever narrower ones, so all of its density lies at the nearest point.
     """
-    weight = grid.clusters(expected).mass.sum()
-    if not weight or not actual.any():
+    expected_mass = grid.mass(expected)
+    if not expected_mass or not grid.mass(actual):
         return None
-    expected = expected * (expected_size / weight)
-    samples = grid.shape(expected), grid.shape(actual)
-    widths = [_bandwidth(grid.clusters(counts), grid.bandwidth) for counts in (expected, actual)]
-    low, high = _span(grid.shape(expected + actual), samples, widths)
+    expected = expected * (expected_size / expected_mass)
+    expected_cells, actual_cells = grid.clusters(expected), grid.clusters(actual)
+    samples = grid.unfolded(expected_cells, expected), grid.unfolded(actual_cells, actual)
+    widths = [_bandwidth(cells, grid.bandwidth) for cells in (expected_cells, actual_cells)]
+    pooled = expected + actual
+    low, high = _span(grid.unfolded(grid.clusters(pooled), pooled), samples, widths)
     if low == high:
         return 0.0
     points = np.linspace(low, high, POINTS)
@@ -40,13 +44,18 @@ def density_psi(grid: Grid, expected: Floats, expected_size: float, actual: Floa
 
 
 def _bandwidth(sample: Clusters, rule: Bandwidth) -> float:
+    """Returns the sample's standard deviation times the rule's factor, or 0 if the sample is constant."""
     size, offsets = float(sample.mass.sum()), sample.mean - sample.mean[0]
     squares = sample.mass @ ((offsets - sample.mass @ offsets / size) ** 2 + sample.variance)
     return math.sqrt(squares / (size - 1)) * math.pow(_RULES[rule] * size, -0.2) if size > 1 else 0.0
 
 
 def _span(pooled: Clusters, samples: tuple[Clusters, Clusters], widths: list[float]) -> tuple[float, float]:
-    """The pooled percentiles, unless one value fills them both: any two densities agree on a single point."""
+    """Returns the first and last point at which to compare the densities.
+
+    They are the pooled 1st and 99th percentiles. If one value fills both of those, any two densities would
+    agree there, so the points span each sample's percentiles instead, or its full range if one is constant.
+    """
     low, high = _quantiles(pooled, _ENDS).tolist()
     in_one_cell = pooled.mass.max() >= 0.98 * pooled.mass.sum()
     if high - low > (0.05 if in_one_cell else 1e-9) * max(widths):
@@ -58,7 +67,7 @@ def _span(pooled: Clusters, samples: tuple[Clusters, Clusters], widths: list[flo
 
 
 def _quantiles(sample: Clusters, fractions: Floats) -> Floats:
-    """As `numpy.quantile`, with each cell's values evenly spaced so as to have their mean and variance."""
+    """Returns what `numpy.quantile` would, if each cluster were evenly spaced values of its mean and variance."""
     through, gaps = np.cumsum(sample.mass), np.maximum(sample.mass - 1, 0)
     middle, reach = through - (sample.mass + 1) / 2, np.sqrt(3 * sample.variance * gaps / (gaps + 2))
     ranks = np.column_stack([middle - gaps / 2, middle + gaps / 2]).ravel()
@@ -67,24 +76,23 @@ def _quantiles(sample: Clusters, fractions: Floats) -> Floats:
 
 
 def _density(sample: Clusters, width: float, points: Floats) -> Floats:
-    """In proportion to the kernel density, even at points so far from the sample that it would underflow."""
+    """Returns `density[point]`, in proportion to the sample's kernel density with this bandwidth."""
     mass, mean, variance = _merged(sample, width / 2)
-    # Two kernels stand for a cluster. They widen, rather than part, once a dip would open between them.
+    # Each cluster becomes two kernels, one on each side of its mean, which together have its variance. If they
+    # were more than a bandwidth from the mean, a dip would open between them, so they grow wider instead.
     apart = np.minimum(np.sqrt(variance), width)
-    sigma = np.tile(np.sqrt(width**2 + np.maximum(variance - apart**2, 0)), 2)
-    exponents = np.subtract.outer(np.concatenate([mean - apart, mean + apart]), points)
-    exponents *= exponents
-    exponents *= (-0.5 / sigma**2)[:, None]
-    exponents -= exponents.max()
-    kernels = np.exp(np.maximum(exponents, -60, out=exponents), dtype=np.float32)
-    return np.asarray(shares(np.tile(mass, 2) / sigma).astype(np.float32) @ kernels, np.float64)
+    sigma = np.where(apart < width, width, np.sqrt(np.maximum(variance, width**2)))
+    sigmas, masses = np.concatenate([sigma, sigma]), np.concatenate([mass, mass])
+    return kernel_sum(shares(masses / sigmas), np.concatenate([mean - apart, mean + apart]), sigmas, points)
 
 
 def _merged(sample: Clusters, span: float) -> Clusters:
-    """Joins the clusters within each `span`, where a kernel could not tell them apart."""
-    _, first, group = np.unique(np.floor(sample.mean / span), return_index=True, return_inverse=True)
-    offsets = sample.mean - sample.mean[first][group]
-    mass = np.bincount(group, sample.mass).astype(np.float64)
+    """Joins the clusters within each stretch of length `span`, since a kernel could not tell them apart."""
+    stretch = np.floor(sample.mean / span)
+    is_first = np.concatenate([[True], stretch[1:] != stretch[:-1]])
+    group, first_mean = is_first.cumsum() - 1, sample.mean[is_first]
+    offsets = sample.mean - first_mean[group]
+    mass = np.bincount(group, sample.mass).astype(np.float64, copy=False)
     shift = np.bincount(group, sample.mass * offsets) / mass
     variance = np.bincount(group, sample.mass * (sample.variance + (offsets - shift[group]) ** 2)) / mass
-    return Clusters(mass, sample.mean[first] + shift, variance)
+    return Clusters(mass, first_mean + shift, variance)
