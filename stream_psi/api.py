@@ -59,9 +59,9 @@ def psi(
     if isinstance(bins, Iterable) and not isinstance(bins, str):
         # The end bins are always open, but `pandas.cut` has taught people to say so.
         keys["edges"] = [edge for edge in bins if edge not in (-math.inf, math.inf)]
-    own = validate(FeatureSpec, keys, "psi")
-    spec = {"features": {"sample": own}, "weight": None if weights is None else "weights"}
-    columns = {"sample": read_values(expected, own.numeric)}
+    feature = validate(FeatureSpec, keys, "psi")
+    spec = {"features": {"sample": feature}, "weight": None if weights is None else "weights"}
+    columns = {"sample": read_values(expected, feature.numeric)}
     if not has_values(columns["sample"]):
         raise InputError("`expected` has no values, so there is nothing to fit bins on.")
     if weights is not None:
@@ -69,7 +69,7 @@ def psi(
         if length(columns["weights"]) != length(columns["sample"]):
             raise InputError("`weights` needs one number for each value of `expected`.")
     baseline = fit_with_warnings(
-        columns, validate(Spec, spec | ({} if own.edges else {"bins": bins}), "psi")
+        columns, validate(Spec, spec | ({} if feature.edges else {"bins": bins}), "psi")
     ).baseline
     current = {"sample": read_values(actual, baseline.columns["sample"])}
     rules = validate(DriftSettings, {"epsilon": epsilon}, "psi").rules()
@@ -83,7 +83,7 @@ def psi(
 
 @dataclass(frozen=True, repr=False)
 class Result(Comparison):
-    """`features` holds a result for each feature, worst first. `result[name]` gives one of them."""
+    """The result of `Baseline.compare`. `features` is in order, worst first, and `result[name]` gives one."""
 
     def __getitem__(self, feature: str) -> FeatureResult:
         return {result.feature: result for result in self.features}[feature]
@@ -95,7 +95,7 @@ class Result(Comparison):
         return f"{self.events:,} events\n{table}"
 
     def to_frame(self, by: Grain = "feature") -> pd.DataFrame:
-        """A row for each feature, or for each of its bins or segments. An unknown figure is NaN."""
+        """Returns a row for each feature, or for each of its bins or segments. An unknown figure is NaN."""
         if by not in ("feature", "bin", "segment"):
             raise InputError(f"by is 'feature', 'bin' or 'segment', not {by!r}.")
         header, rows = records(self, by)
@@ -129,9 +129,10 @@ class Baseline:
         columns: Sequence[str] | None = None,
         bins: int | Literal["auto"] | None = None,
     ) -> Self:
-        """From a DataFrame, an Arrow table or a dict of columns. A spec of published counts needs none.
+        """Fits a baseline on a DataFrame, an Arrow table or a dict of columns.
 
-        `spec` is a spec file's path, or its content as a dict. `columns` keeps only those features.
+        `spec` is a spec file's path, or its content as a dict. A spec that gives published counts needs no
+        data. `columns` keeps only those features.
         """
         given = (
             load_spec(Path(spec)) if isinstance(spec, str | PathLike) else validate(Spec, spec or {}, "spec")
@@ -144,6 +145,7 @@ class Baseline:
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> Self:
+        """Reads a baseline file."""
         return cls(file.load(Path(path)))
 
     def save(self, path: str | PathLike[str]) -> None:
@@ -174,7 +176,10 @@ class Baseline:
         min_events: int = Rules.min_events,
         distances: Sequence[Distance] = (),
     ) -> Result:
-        """`columns` keeps only those features. The other settings are a monitor's, as its config has them."""
+        """Compares a DataFrame, an Arrow table or a dict of columns with this baseline.
+
+        `columns` keeps only those features. The other settings mean what they do in a monitor's config.
+        """
         settings: dict[str, object] = {
             "bands": bands or {},
             "features": features or {},

@@ -13,7 +13,11 @@ from stream_psi.monitor import Monitor
 
 @dataclass(frozen=True)
 class Backtest:
-    """`period` is from the first event to the last. `suggested_alerts` are those under `suggestions`."""
+    """The outcome of one monitor's backtest.
+
+    `period` runs from the first event to the last. `suggested_alerts` are the alerts that the thresholds in
+    `suggestions` would have raised.
+    """
 
     monitor: Monitor
     events: int
@@ -28,6 +32,7 @@ class Backtest:
 def backtest(
     monitor: Monitor, events: Binned, every_ms: int | None = None, quiet: Period | None = None
 ) -> Backtest:
+    """Replays every window over the events, and suggests thresholds if a `quiet` period is given."""
     baseline, rules = monitor.baseline, monitor.rules
     replays = tuple(replay(baseline, rules, window, events, every_ms) for window in monitor.settings.windows)
     suggestions = suggest(replays, quiet) if quiet else {}

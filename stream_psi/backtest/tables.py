@@ -51,14 +51,19 @@ def print_backtest(result: Backtest) -> None:
 
 
 def print_conclusions(result: Backtest, out: TextIO) -> None:
-    """Never wrapped, so that the YAML can be pasted."""
+    """Prints how many alerts there would have been, and any suggested thresholds.
+
+    The lines are never wrapped, so that the YAML can be pasted.
+    """
     lines = [f"{result.monitor.name!r} would have raised {_alert_count(result.alerts, result)}."]
     if not any(len(replay.judged) for replay in result.replays):
         lines = [
             f"{result.monitor.name!r} never had a window with enough events to judge. Use longer windows."
         ]
-    elif thinned := [own for own in result.replays if own.every_ms > own.window.step_ms and len(own.judged)]:
-        step = _duration(min(own.window.step_ms for own in thinned))
+    elif thinned := [
+        replay for replay in result.replays if replay.every_ms > replay.window.step_ms and len(replay.judged)
+    ]:
+        step = _duration(min(replay.window.step_ms for replay in thinned))
         lines.append(
             f"That is an estimate. A live monitor judges at every step, so it also alerts on briefer drifts.\n"
             f"--every {step} does the same, and takes longer."
@@ -71,7 +76,9 @@ def print_conclusions(result: Backtest, out: TextIO) -> None:
         ]
         thresholds_of = result.monitor.rules.thresholds_of
         if loud := [
-            name for name, own in result.suggestions.items() if own.highest >= thresholds_of(name).severe
+            name
+            for name, suggested in result.suggestions.items()
+            if suggested.highest >= thresholds_of(name).severe
         ]:
             lines.append(
                 f"\nThe quiet period was itself severe for {', '.join(map(repr, loud))}, so these thresholds would "
@@ -96,9 +103,11 @@ def _print_replay(replay: Replay, min_events: int) -> None:
     _print_series("Feature", replay.whole)
     for ago in window.compare_to:
         show("", Text(f"Window {window.name} against itself {ago.text} earlier", "bold"))
-        _print_series("Feature", [own for own in replay.others if own.against == ago.text and len(own.at)])
-    if segments := [own for own in replay.others if own.segment is not None]:
-        moved = [own for own in segments if own.band.max() >= _MODERATE]
+        _print_series(
+            "Feature", [series for series in replay.others if series.against == ago.text and len(series.at)]
+        )
+    if segments := [series for series in replay.others if series.segment is not None]:
+        moved = [series for series in segments if series.band.max() >= _MODERATE]
         more = f" (the worst {_MOST_ROWS} of {len(moved)})" if moved[_MOST_ROWS:] else ""
         show("", Text.assemble((f"Window {window.name}, segments that moved", "bold"), more))
         _print_series("Feature: segment", moved, _MOST_ROWS)
@@ -108,16 +117,16 @@ def _print_replay(replay: Replay, min_events: int) -> None:
         show(Text("--format csv gives each window.", "dim"))
 
 
-def _print_series(heading: str, series: Sequence[PsiSeries], most: int | None = None) -> None:
-    worst = sorted(series, key=lambda own: (-(own.band > _MODERATE).sum(), -own.psi.max()))
+def _print_series(heading: str, all_series: Sequence[PsiSeries], most: int | None = None) -> None:
+    worst = sorted(all_series, key=lambda series: (-(series.band > _MODERATE).sum(), -series.psi.max()))
     rows = [
         (
-            own.feature if own.segment is None else f"{own.feature}: {own.segment}",
-            f"{np.median(own.psi):.4f}",
-            f"{own.psi.max():.4f}",
-            *(f"{count:,}" if count else "-" for count in own.windows_by_band().values()),
+            series.feature if series.segment is None else f"{series.feature}: {series.segment}",
+            f"{np.median(series.psi):.4f}",
+            f"{series.psi.max():.4f}",
+            *(f"{count:,}" if count else "-" for count in series.windows_by_band().values()),
         )
-        for own in worst[:most]
+        for series in worst[:most]
     ]
     headings = (heading, ">Median", ">Highest", *(f">{band.capitalize()}" for band in BANDS))
     show(table_of(headings, rows) if rows else "None.")
@@ -127,7 +136,7 @@ def _window_rows(replay: Replay) -> list[tuple[str | Text, ...]]:
     spans = replay.spans
     rows: list[tuple[str | Text, ...]] = []
     for index, at in enumerate(replay.judged):
-        worst = max((own.band[index], own.psi[index], own.feature) for own in replay.whole)
+        worst = max((series.band[index], series.psi[index], series.feature) for series in replay.whole)
         period = _time(spans.start_ms[at]), _time(spans.end_ms[at])
         events = f"{'' if spans.coverage[at] == 1 else 'partial '}{spans.events[at]:,}"
         rows.append((*period, events, band_text(BANDS[worst[0]]), f"{worst[1]:.4f} {worst[2]}"))

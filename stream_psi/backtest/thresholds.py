@@ -18,7 +18,7 @@ LEAST = 0.02
 
 @dataclass(frozen=True)
 class Suggestion:
-    """`highest` is the feature's highest PSI in the quiet period, which it had in `window`."""
+    """One feature's suggested `bands`. `highest` is its highest PSI in the quiet period, seen in `window`."""
 
     highest: float
     window: str
@@ -26,7 +26,10 @@ class Suggestion:
 
 
 def suggest(replays: Sequence[Replay], quiet: Period) -> dict[str, Suggestion]:
-    """Severe is to moderate as in the customary bands. Only whole windows inside the period count."""
+    """Returns thresholds for each feature that lie above its highest PSI in the quiet period.
+
+    Only windows that lie wholly inside the period count. Severe has the same ratio to moderate as by default.
+    """
     highest: dict[str, tuple[float, str]] = {}
     for replay in replays:
         spans = replay.spans
@@ -50,7 +53,7 @@ def suggest(replays: Sequence[Replay], quiet: Period) -> dict[str, Suggestion]:
 
 
 def as_yaml(suggestions: Mapping[str, Suggestion]) -> str:
-    """The `features` key of a monitor, indented as it stands in a config."""
+    """Returns the suggestions as a monitor's `features` key, indented as it stands in a config."""
     lines = ["    features:"]
     for feature, suggestion in suggestions.items():
         # Dumped inside a list, so that no name is long or odd enough to need a second line.
@@ -66,7 +69,7 @@ def as_yaml(suggestions: Mapping[str, Suggestion]) -> str:
 
 
 def _rounded_up(value: float) -> float:
-    """To two figures.
+    """Rounds up to two significant figures.
 
     >>> _rounded_up(0.1234), _rounded_up(0.05)
     (0.13, 0.05)

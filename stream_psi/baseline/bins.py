@@ -31,9 +31,10 @@ _OTHER_SPELLING = {"1": "true", "0": "false", "true": "1", "false": "0"}
 
 
 class Edge(Struct, frozen=True, forbid_unknown_fields=True):
-    """`closed: left` puts `at` in the bin that starts here, and `right` in the bin that ends here.
+    """The boundary between two numeric bins.
 
-    `cut` is the least value of the upper bin. It is `at`, or as near as float32 rounding allows.
+    `closed: left` puts the value `at` in the upper bin, and `right` puts it in the lower one. Values are
+    compared with `cut`, the least value of the upper bin. It is as near to `at` as float32 rounding allows.
     """
 
     at: float
@@ -42,7 +43,7 @@ class Edge(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class NumericBins(Struct, frozen=True, dict=True, forbid_unknown_fields=True, tag="numeric"):
-    """In order: a bin for each interval, a bin for each special code, `missing`, `invalid`."""
+    """A numeric feature's bins: one for each interval, one for each special code, `missing` and `invalid`."""
 
     edges: tuple[Edge, ...]
     special: tuple[float, ...] = ()
@@ -75,7 +76,7 @@ class NumericBins(Struct, frozen=True, dict=True, forbid_unknown_fields=True, ta
             yield f"{start}, {end}"
 
     def place(self, column: Column) -> Indices:
-        """`bin[event]`."""
+        """Returns `bin[event]`, the index of the bin that each value falls in."""
         numbers = as_numbers(column)
         values = np.ascontiguousarray(numbers.values)
         bins: Indices
@@ -86,7 +87,8 @@ class NumericBins(Struct, frozen=True, dict=True, forbid_unknown_fields=True, ta
         else:
             bins = np.searchsorted([edge.cut for edge in self.edges], values, side="right")
         for index, code in enumerate(self.special, self.intervals):
-            # A whole number's twin is another whole number, and may well be an ordinary value.
+            # A code also matches its float32 forms. Not so a whole number, whose float32 form is another whole
+            # number, and may well be an ordinary value.
             for twin in {code} if float(code).is_integer() else {code, *float32_twins(code)}:
                 bins[values == twin] = index
         if (absent := np.isnan(values)).any():
@@ -97,7 +99,10 @@ class NumericBins(Struct, frozen=True, dict=True, forbid_unknown_fields=True, ta
 
 
 class CategoricalBins(Struct, frozen=True, dict=True, forbid_unknown_fields=True, tag="categorical"):
-    """In order: a bin for each category, `other`, `missing`. Where `boolean`, 1 is true and 0 is false."""
+    """A categorical feature's bins: one for each category, then `other` and `missing`.
+
+    If `boolean` is set, 1 and true are the same category, and so are 0 and false.
+    """
 
     categories: tuple[str, ...]
     boolean: bool = False
@@ -113,11 +118,11 @@ class CategoricalBins(Struct, frozen=True, dict=True, forbid_unknown_fields=True
     @cached_property
     def labels(self) -> tuple[str, ...]:
         # A category may itself be called `other`. Quotes keep its label apart from the catch-all's.
-        own = (
+        quoted = (
             json.dumps(name, ensure_ascii=False) if name in ("other", "missing") or name[:1] == '"' else name
             for name in self.categories
         )
-        return (*own, "other", "missing")
+        return (*quoted, "other", "missing")
 
     @cached_property
     def _bin_of(self) -> dict[str | None, int]:
@@ -128,7 +133,7 @@ class CategoricalBins(Struct, frozen=True, dict=True, forbid_unknown_fields=True
         return bins | {None: self.missing}
 
     def place(self, column: Column) -> Indices:
-        """`bin[event]`."""
+        """Returns `bin[event]`, the index of the bin that each value falls in."""
         coded, other = as_dictionary(column), len(self.categories)
         bins = np.array([self._bin_of.get(label(value), other) for value in coded.distinct], np.intp)
         return bins.take(coded.codes)
@@ -138,7 +143,10 @@ Bins: TypeAlias = NumericBins | CategoricalBins
 
 
 def _distinct_texts(numbers: set[float]) -> dict[float, str]:
-    """Each number at the fewest digits, from six up, that tell them all apart. Typed numbers stay whole."""
+    """Writes the numbers with the fewest digits, from six up, that tell them all apart.
+
+    A number of up to ten digits was probably typed by the user, so it is not rounded.
+    """
     for digits in range(6, 18):
         texts = {number: _text(number, digits) for number in numbers}
         if len(set(texts.values())) == len(numbers):

@@ -17,7 +17,7 @@ log = logging.getLogger(__name__)
 
 
 def amended(spec: Spec, columns: Sequence[str] | None, bins: int | str | None) -> Spec:
-    """The spec for only these columns, and with this default number of bins."""
+    """Returns the spec with only these columns, and with this default number of bins."""
     changes: dict[str, object] = {} if bins is None else {"bins": bins}
     if columns is not None:
         changes["features"] = {name: (spec.features or {}).get(name) for name in columns}
@@ -25,7 +25,7 @@ def amended(spec: Spec, columns: Sequence[str] | None, bins: int | str | None) -
 
 
 def wanted_by(spec: Spec) -> Wanted:
-    """The columns that the spec names. Without `features` it takes all others too."""
+    """Returns the columns that the spec names. A spec without `features` also uses all the other columns."""
     features = spec.features or {}
     wanted = {name: feature.numeric for name, feature in features.items() if feature.counts is None}
     if spec.weight:
@@ -34,7 +34,7 @@ def wanted_by(spec: Spec) -> Wanted:
 
 
 def narrowed(baseline: FrozenBaseline, names: Sequence[str] | None) -> FrozenBaseline:
-    """The baseline with only these features, if any are named."""
+    """Returns the baseline with only the named features, or all of it if `names` is None."""
     if names is None:
         return baseline
     if not names:
@@ -44,12 +44,13 @@ def narrowed(baseline: FrozenBaseline, names: Sequence[str] | None) -> FrozenBas
 
 
 def without(baseline: FrozenBaseline, names: Sequence[str]) -> FrozenBaseline:
+    """Returns the baseline without the named features."""
     check_features(baseline, names)
     return narrowed(baseline, [feature.name for feature in baseline.features if feature.name not in names])
 
 
 def fit_with_warnings(columns: Columns, spec: Spec) -> Fitted:
-    """`fit`, which names the columns that it skipped and those that it could not wholly read."""
+    """Fits a baseline, and warns of columns that were skipped or could not be wholly read."""
     fitted = fit(columns, spec)
     for name, reason in fitted.skipped.items():
         log.warning("Skipped column %r: %s.", name, reason)
@@ -60,8 +61,8 @@ def fit_with_warnings(columns: Columns, spec: Spec) -> Fitted:
             log.warning(
                 "%r has events in bins with no `points`, so its score shift will be unknown.", feature.name
             )
-    for name, own in (spec.features or {}).items():
-        if own.counts and not own.sample_size and abs(sum(own.counts) - 100) <= 2:
+    for name, given in (spec.features or {}).items():
+        if given.counts and not given.sample_size and abs(sum(given.counts) - 100) <= 2:
             log.warning(
                 "The `counts` of %r are taken as about 100 rows. If they are percentages, give `sample_size`.",
                 name,
@@ -76,6 +77,7 @@ def warn_of_invalid(feature: str, values: float, side: str) -> None:
 
 
 def check_features(baseline: FrozenBaseline, names: Iterable[str]) -> None:
+    """Raises `InputError` if a name is not a feature of the baseline."""
     known = [feature.name for feature in baseline.features]
     for name in names:
         if name not in known:

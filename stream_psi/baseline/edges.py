@@ -1,4 +1,7 @@
-"""Where a numeric feature's edges go. `ordered` is always the baseline's finite, ordinary values, rising."""
+"""Chooses a numeric feature's bin edges.
+
+Throughout, `ordered` is the baseline's finite, ordinary values in rising order.
+"""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -12,7 +15,10 @@ from stream_psi.events.columns import Floats, float32_twins, margins
 
 
 def quantile_edges(ordered: Floats, weights: Floats | None, bins: int) -> tuple[Edge, ...]:
-    """Closed on the right, as in `pandas.qcut`. A value that holds a bin's share gets a bin of its own."""
+    """Returns edges at the quantiles, closed on the right as in `pandas.qcut`.
+
+    A single value that makes up a whole bin's share of the rows gets a bin to itself.
+    """
     size = len(ordered)
     if size == 0:
         return ()
@@ -35,7 +41,10 @@ def quantile_edges(ordered: Floats, weights: Floats | None, bins: int) -> tuple[
 
 
 def uniform_edges(ordered: Floats, weights: Floats | None, bins: int) -> tuple[Edge, ...]:
-    """Equal widths, closed on the left. Worked in decimal, so that 0.3 is not 0.30000000000000004."""
+    """Returns evenly spaced edges, closed on the left.
+
+    They are worked out in decimal, so that 0.3 does not become 0.30000000000000004.
+    """
     if len(ordered) == 0 or ordered[0] == ordered[-1]:
         return quantile_edges(ordered, weights, bins)
     low, high = (Decimal(repr(_as_typed(float(end)))) for end in ordered[[0, -1]])
@@ -46,11 +55,12 @@ FITTERS = {"quantile": quantile_edges, "uniform": uniform_edges}
 
 
 def given_edges(points: Sequence[float], closed: Side, ordered: Floats) -> tuple[Edge, ...]:
+    """Returns edges at the points that the user gave."""
     return _edges([(point, closed) for point in points], ordered, typed=True)
 
 
 def _without_rounding_error(ordered: Floats) -> Floats:
-    """Makes one value of 0.3 and 0.1 + 0.2."""
+    """Merges values that differ only by rounding error, such as 0.3 and 0.1 + 0.2."""
     with np.errstate(over="ignore"):
         steps = np.diff(ordered)
     # Few steps pass the first test, which is the quicker.
@@ -64,17 +74,20 @@ def _without_rounding_error(ordered: Floats) -> Floats:
 
 
 def _as_typed(value: float) -> float:
+    """Undoes a trip through float32, so that 0.30000001192092896 is 0.3 again."""
     widened, shortest = float32_twins(value)
     return shortest if widened == value and not value.is_integer() else value
 
 
 def _run(value: float, ordered: Floats) -> slice:
+    """Returns the slice of `ordered` that equals the value."""
     return slice(int(np.searchsorted(ordered, value)), int(np.searchsorted(ordered, value, side="right")))
 
 
 def _holds_share(
     value: float, ordered: Floats, weights: Floats | None, mass: Floats | None, bins: int
 ) -> bool:
+    """Returns whether this one value makes up at least a bin's share of the rows, or of their weight."""
     run = _run(value, ordered)
     rows = run.stop - run.start
     if rows == 1:
@@ -85,6 +98,7 @@ def _holds_share(
 
 
 def _edges(places: Iterable[tuple[float, Side]], ordered: Floats, *, typed: bool) -> tuple[Edge, ...]:
+    """Returns the distinct edges at these places, in order. `typed` means that a person chose the numbers."""
     by_cut = {at if side == "left" else math.nextafter(at, math.inf): (at, side) for at, side in places}
     exact = [Edge(at, side, cut) for cut, (at, side) in sorted(by_cut.items()) if math.isfinite(cut)]
     safe = [Edge(edge.at, edge.closed, _float32_safe_cut(edge, ordered, typed=typed)) for edge in exact]
@@ -96,7 +110,7 @@ def _edges(places: Iterable[tuple[float, Side]], ordered: Floats, *, typed: bool
 
 
 def _float32_safe_cut(edge: Edge, ordered: Floats, *, typed: bool) -> float:
-    """Moves a cut just far enough that the values tied beside it keep their side after a trip through float32."""
+    """Returns the edge's cut, moved just enough that tied values beside it stay on their side as float32."""
 
     def holding(value: float, twins: tuple[float, float]) -> float:
         if value >= edge.cut:

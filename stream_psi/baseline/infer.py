@@ -1,4 +1,4 @@
-"""What a column is, where the spec does not say: numbers, categories, or nothing to monitor."""
+"""Decides whether a column is numeric, categorical or not worth monitoring, where the spec does not say."""
 
 import datetime
 import math
@@ -35,7 +35,7 @@ def has_values(column: Column) -> bool:
 
 
 def is_numeric(column: Column) -> bool:
-    """Mostly numbers, but neither a 0/1 flag nor zero-padded codes."""
+    """Returns whether a column is mostly numbers, and is neither a 0/1 flag nor zero-padded codes."""
     if isinstance(column, DictionaryColumn):
         if _are_padded_codes(column):
             return False
@@ -51,7 +51,10 @@ def is_numeric(column: Column) -> bool:
 
 
 def reason_to_skip(name: str, column: Column, *, numeric: bool) -> str | None:
-    """Identifiers and dates differ between any two samples, so they would always be severe."""
+    """Returns why a column should not be monitored, or None if it should be.
+
+    Identifiers and dates differ between any two samples, so they would always be severe.
+    """
     words = re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower()) or [name.strip()]
     named_id = not _ID_WORDS.isdisjoint(words)
     if numeric:
@@ -70,7 +73,7 @@ def reason_to_skip(name: str, column: Column, *, numeric: bool) -> str | None:
 
 
 def _are_padded_codes(column: DictionaryColumn) -> bool:
-    """One stray 00 among amounts does not make codes of them."""
+    """Returns whether the values are codes with leading zeros. One stray 00 among amounts is not enough."""
     texts = {code: value.strip() for code, value in enumerate(column.distinct) if isinstance(value, str)}
     padded = [code for code, text in texts.items() if _PADDED.fullmatch(text)]
     if not padded:
@@ -105,7 +108,7 @@ def _reason_among_numbers(numbers: NumericColumn, words: list[str], *, named_id:
 
 
 def _survey(column: DictionaryColumn) -> list[tuple[object, int]]:
-    """The commonest values that are not missing, each with its number of rows."""
+    """Returns the commonest values that are not missing, each with its number of rows."""
     rows = np.bincount(column.codes, minlength=len(column.distinct))
     commonest = np.argsort(-rows, kind="stable")[: _SURVEYED + 10]
     present = [code for code in commonest if rows[code] and label(column.distinct[code]) is not None]

@@ -41,7 +41,7 @@ def file_options(
     empty_rows: EmptyRows | None,
     sheet: str | None,
 ) -> FileOptions:
-    """From a command's parameters of the types above. `encoding` defaults to utf-8, the others to None."""
+    """Gathers a command's file options into one value, and checks the delimiter."""
     if delimiter in ("tab", "\\t"):
         delimiter = "\t"
     if delimiter is not None and (len(delimiter) != 1 or not delimiter.isascii() or delimiter in '"\r\n'):
@@ -51,7 +51,10 @@ def file_options(
 
 @contextmanager
 def progress_bar(path: Path) -> Iterator["Progress | None"]:
-    """Shows on stderr, if that is a terminal, once reading has taken a second."""
+    """Yields a callback that draws a progress bar on stderr, or None if that is not a terminal.
+
+    The bar appears only once reading has taken a second.
+    """
     if not sys.stderr.isatty():
         yield None
         return

@@ -52,7 +52,7 @@ def run(config: Annotated[Path, typer.Argument(help="The YAML config.", metavar=
 
 
 def catch(signals: queue.SimpleQueue[int], *numbers: signal.Signals) -> None:
-    """From now on these signals are put in the queue, and interrupt nothing."""
+    """Makes these signals go into the queue from now on, instead of interrupting the program."""
     for number in numbers:
         signal.signal(number, lambda received, _: signals.put(received))
 

@@ -37,10 +37,10 @@ TUNING = {
 
 
 class ClusterClient(ABC):
-    """A `Client`, given a library's own calls.
+    """The part of a `Client` that is the same for both libraries. A subclass supplies the library's calls.
 
-    It asks about the topic on a connection of its own, where no question waits behind a fetch. The consumer
-    is opened by `owned`, so a client that only asks joins no group.
+    Questions about the topic use a separate connection, so that they never wait behind a fetch. The consumer is
+    not opened until `owned` is called, so a client that only asks questions joins no group.
     """
 
     def __init__(self, settings: KafkaSettings, topic: str) -> None:
@@ -126,7 +126,10 @@ class ClusterClient(ABC):
         self._rebalanced(())
 
     def _while_holding(self, partitions: set[int], call: Callable[[], T]) -> T:
-        """Discards the result if a rebalance came before it, since the library then chose the offsets."""
+        """Returns `call()`, or raises `PositionLost` if the partitions were reassigned before it ended.
+
+        After a rebalance the library chooses its own offsets, so what it read cannot be trusted.
+        """
         try:
             if partitions is self._assigned:
                 result = call()
@@ -144,7 +147,7 @@ class ClusterClient(ABC):
         return self._ask(lambda: self._list_offsets(partitions, time_ms)) if partitions else {}
 
     def _ask(self, question: Callable[[], T]) -> T:
-        """Asks again until the deadline, so that a change of leader is no failure."""
+        """Returns `question()`, retrying until the deadline so that a change of leader is not a failure."""
         deadline = time.monotonic() + TIMEOUT_S
         self._recent_errors()
         self._errors.clear()
@@ -179,7 +182,7 @@ class ClusterClient(ABC):
 
     @abstractmethod
     def _look_up(self) -> tuple[Topic, Collection[str]] | None:
-        """The topic and what this principal may do on it, or None if there is no such topic."""
+        """Returns the topic and the operations allowed on it, or None if there is no such topic."""
 
     @abstractmethod
     def _topic_names(self) -> Collection[str]: ...
@@ -190,11 +193,11 @@ class ClusterClient(ABC):
 
     @abstractmethod
     def _list_offsets(self, partitions: Collection[int], time_ms: int) -> dict[int, OffsetAndTimestamp]:
-        """Kafka's ListOffsets, uncommitted records included."""
+        """Sends Kafka's ListOffsets request, which counts uncommitted records too."""
 
     @abstractmethod
     def _open_consumer(self) -> None:
-        """In a group, also subscribes, and sends every change of partitions to `_rebalanced`."""
+        """Opens the consumer. In a group, it subscribes and reports each new assignment to `_rebalanced`."""
 
     @abstractmethod
     def _seek(self, offsets: Mapping[int, int]) -> None: ...
@@ -217,7 +220,10 @@ class ClusterClient(ABC):
 
 
 def in_background(question: Callable[[], T]) -> Future[T]:
-    """Neither library bounds every step of connecting, so the caller must be free to stop waiting."""
+    """Runs `question` on a new thread, and returns its future.
+
+    Neither library has a timeout for every step of connecting, so the caller must be free to stop waiting.
+    """
     answer: Future[T] = Future()
 
     def ask() -> None:

@@ -1,4 +1,4 @@
-"""Turns what a Kafka library complains of into a cause and a remedy.
+"""Turns a Kafka library's errors into a cause and a remedy.
 
 A library's own words are matched but never quoted, since they can hold a secret or a record's bytes.
 """
@@ -61,13 +61,13 @@ _SILENCE = (
 
 
 def refusal(errors: Iterable[str], settings: KafkaSettings) -> str | None:
-    """Why the cluster turned this client away, if it did."""
+    """Returns why the cluster refused this client, or None if the errors show no refusal."""
     cause = _first_match(_REFUSALS, errors)
     return cause and _filled(cause, settings)
 
 
 def outage(errors: Iterable[str], settings: KafkaSettings) -> str:
-    """The likeliest reason for getting no answer."""
+    """Returns the likeliest reason why the cluster gave no answer."""
     return _filled(_first_match(_REFUSALS | _OUTAGES, errors) or _SILENCE, settings)
 
 

@@ -1,4 +1,4 @@
-"""The client of the `fast` extra: librdkafka, through confluent-kafka."""
+"""The Kafka client built on librdkafka, through confluent-kafka, which the `fast` extra installs."""
 
 import re
 import time
@@ -38,7 +38,7 @@ _LEFT_TO_DESCRIBE = (
     KafkaError._UNKNOWN_TOPIC,
 )
 _ENDS = {EARLIEST: OffsetSpec.earliest(), LATEST: OffsetSpec.latest()}  # type: ignore[no-untyped-call]
-_OWN_NAMES = {"fetch.max.wait.ms": "fetch.wait.max.ms", "log.level": "log_level"}
+_LIBRDKAFKA_NAMES = {"fetch.max.wait.ms": "fetch.wait.max.ms", "log.level": "log_level"}
 
 
 class Librdkafka(ClusterClient):
@@ -53,7 +53,7 @@ class Librdkafka(ClusterClient):
             "queued.min.messages": 2 * _POLL_RECORDS,
             "fetch.queue.backoff.ms": 10,
             **TUNING,
-            **{_OWN_NAMES.get(name, name): text for name, text in dotted_options(settings).items()},
+            **{_LIBRDKAFKA_NAMES.get(name, name): text for name, text in dotted_options(settings).items()},
             **self._security(),
             "bootstrap.servers": settings.bootstrap_servers,
             "allow.auto.create.topics": False,
@@ -61,7 +61,7 @@ class Librdkafka(ClusterClient):
         }
         self._admin: AdminClient | None = None
         self._floors: dict[int, int] = {}
-        self._unheard: set[int] = set()
+        self._awaiting_first: set[int] = set()
 
     def _security(self) -> dict[str, object]:
         settings = self._settings
@@ -80,9 +80,9 @@ class Librdkafka(ClusterClient):
                 security |= {"sasl.username": sasl.username, "sasl.password": revealed(sasl.password)}
         return security
 
-    def _built(self, kind: Callable[[dict[str, Any]], T], own: Mapping[str, object]) -> T:
+    def _built(self, kind: Callable[[dict[str, Any]], T], overrides: Mapping[str, object]) -> T:
         try:
-            return kind({**self._config, **own})
+            return kind({**self._config, **overrides})
         except (KafkaException, TypeError, ValueError) as error:
             # The library's message quotes the value, which may be a secret.
             named = [name for name in self._config if f'"{name}"' in str(error) or f"`{name}`" in str(error)]
@@ -177,7 +177,7 @@ class Librdkafka(ClusterClient):
 
     def _seek(self, offsets: Mapping[int, int]) -> None:
         self._consumer.assign(self._keys(offsets))
-        self._floors, self._unheard = dict(offsets), set(offsets)
+        self._floors, self._awaiting_first = dict(offsets), set(offsets)
 
     def _poll(self, timeout_s: float) -> Records | None:
         # With a timeout, `consume` would gather its count of records however large they are. Without one, it
@@ -185,15 +185,15 @@ class Librdkafka(ClusterClient):
         messages = self._consumer.consume(_POLL_RECORDS, 0) or self._consumer.consume(1, timeout_s)
         if len(messages) == 1:
             messages += self._consumer.consume(_POLL_RECORDS, 0)
-        if self._unheard:
-            self._unheard.difference_update(map(Message.partition, messages))
+        if self._awaiting_first:
+            self._awaiting_first.difference_update(map(Message.partition, messages))
         timestamps = np.fromiter(
             map(itemgetter(1), map(Message.timestamp, messages)), np.int64, len(messages)
         )
         # Errors and ends of partitions come among the records, and have no timestamp.
         notices = [at for at in np.flatnonzero(timestamps <= 0).tolist() if messages[at].error()]
         for at in reversed(notices):
-            self._heed(messages.pop(at))
+            self._handle_notice(messages.pop(at))
         if not messages:
             return None
 
@@ -206,7 +206,7 @@ class Librdkafka(ClusterClient):
             lambda: (column(Message.partition), column(Message.offset)),
         )
 
-    def _heed(self, notice: Any) -> None:
+    def _handle_notice(self, notice: Any) -> None:
         code, partition = notice.error().code(), notice.partition()
         if code == KafkaError._PARTITION_EOF:
             # The library's own position moves only with records and markers, and a log may end past them.
@@ -219,10 +219,10 @@ class Librdkafka(ClusterClient):
             raise KafkaException(notice.error())
 
     def _positions(self) -> dict[int, int]:
-        # Until a partition is heard from, the library may still give its position from before the seek.
+        # Until a partition has given a message, the library may still give its position from before the seek.
         return {
             key.partition: max(
-                self._floors[key.partition], -1 if key.partition in self._unheard else key.offset
+                self._floors[key.partition], -1 if key.partition in self._awaiting_first else key.offset
             )
             for key in self._consumer.position(self._keys(self._floors))
         }

@@ -12,7 +12,7 @@ _POLL_RECORDS = 5000
 
 
 class MemoryTopic:
-    """Safe to share among threads. Partition p holds `(timestamp_ms, value)` from offset `starts[p]` on."""
+    """A topic that threads can share. `logs[p]` holds `(timestamp_ms, value)` from offset `starts[p]` on."""
 
     def __init__(self, partitions: int = 3) -> None:
         self.id = uuid.uuid4().hex

@@ -20,7 +20,7 @@ _RESERVED = {
 
 
 def dotted_options(settings: KafkaSettings) -> dict[str, str]:
-    """Names as Kafka's own docs write them, such as `session.timeout.ms`."""
+    """Returns `kafka.options` under dotted names, such as `session.timeout.ms`, and refuses reserved ones."""
     options = {}
     for written, value in settings.options.items():
         # librdkafka also takes a topic's settings, such as auto.offset.reset, after "topic.".

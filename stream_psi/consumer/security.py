@@ -24,7 +24,7 @@ def revealed(secret: SecretStr | None) -> str:
 
 
 def tls_context(tls: Tls | None, section: str = "kafka.tls") -> ssl.SSLContext:
-    """Checks the server's certificate and name, against `ca_file` or else the system's CAs."""
+    """Returns a context that checks the server's name and certificate, against `ca_file` or the system's CAs."""
     tls = tls or Tls()
     try:
         context = ssl.create_default_context(cafile=tls.ca_file)
@@ -43,7 +43,7 @@ def tls_context(tls: Tls | None, section: str = "kafka.tls") -> ssl.SSLContext:
 
 
 def certificate_fault(tls: Tls | None, host: str, port: int) -> str:
-    """What a TLS handshake with the server fails with, or nothing."""
+    """Tries a TLS handshake with the server, and returns its error, or an empty string if it succeeds."""
     try:
         with socket.create_connection((host, port), timeout=2) as connection:
             tls_context(tls).wrap_socket(connection, server_hostname=host).close()
@@ -59,7 +59,7 @@ def _pem_fault(error: OSError) -> str | None:
 
 
 class Tokens:
-    """The OAuth token to log in with now: a file's text, or one granted for client credentials."""
+    """Supplies the current OAuth token, from a file or from a grant for client credentials."""
 
     def __init__(self, sasl: Sasl, tls: Tls | None) -> None:
         self._sasl, self._tls = sasl, tls
@@ -80,7 +80,7 @@ class Tokens:
         return self._granted
 
     def _grant(self) -> tuple[str, float]:
-        """RFC 6749, section 4.4."""
+        """Requests a token as in RFC 6749, section 4.4, and returns it with its lifetime in seconds."""
         sasl = self._sasl
         form = {"grant_type": "client_credentials"} | ({"scope": sasl.scope} if sasl.scope else {})
         request = urllib.request.Request(str(sasl.token_url), urlencode(form).encode())

@@ -1,4 +1,4 @@
-"""Where to read a partition from, and what can no longer be read."""
+"""Finds the offset to read each partition from, and any period whose records can no longer be read."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
@@ -8,7 +8,11 @@ from stream_psi.consumer.client import Client
 
 @dataclass(frozen=True)
 class Start:
-    """`unread` is the period that missing records may be from, and `lost` their number where it is known."""
+    """The offset at which to start reading a partition.
+
+    If records before it are gone, `unread` is the period that they may be from, and `lost` is their number
+    where that is known.
+    """
 
     offset: int
     unread: tuple[int, int] | None = None
@@ -16,7 +20,7 @@ class Start:
 
 
 def first_starts(client: Client, partitions: Collection[int], since_ms: int, now_ms: int) -> dict[int, Start]:
-    """For partitions that were never read: their first records since `since_ms`."""
+    """Returns where to start partitions that were never read: at their first records since `since_ms`."""
     if not partitions:
         return {}
     # In this order, a record that arrives or expires between the calls is neither skipped nor overlooked.
@@ -35,9 +39,12 @@ def first_starts(client: Client, partitions: Collection[int], since_ms: int, now
 
 
 def later_starts(
-    client: Client, offsets: Mapping[int, int], read_through: Mapping[int, int], now_ms: int
+    client: Client, offsets: Mapping[int, int], watermarks: Mapping[int, int], now_ms: int
 ) -> dict[int, Start]:
-    """For those stored offsets that are no longer in their partition's log: where to go on from."""
+    """Returns where to resume each partition whose stored offset is no longer in its log.
+
+    The other partitions are left out. `watermarks` are those that were stored with the offsets.
+    """
     if not offsets:
         return {}
     oldest, ends = client.start_offsets(offsets), client.end_offsets(offsets)
@@ -53,7 +60,7 @@ def later_starts(
             start, until_ms = ends[partition], now_ms
         else:
             continue
-        since_ms = read_through[partition]
+        since_ms = watermarks[partition]
         if until_ms < since_ms:
             # Records here are stamped long before they arrive, so the lost ones may be from any time since.
             since_ms, until_ms = until_ms, now_ms

@@ -1,4 +1,4 @@
-"""The read-through clock: how far in time each partition has been read, whatever its records say."""
+"""Watermarks: the time up to which each partition has been read, whatever times its records carry."""
 
 from bisect import bisect_right
 from collections import defaultdict
@@ -8,13 +8,19 @@ _MAX_MARKS = 600
 
 
 class WatermarkTracker:
-    """Remembers where partitions ended, and when. One that is read up to such an end is read through then."""
+    """Works out each partition's watermark from how far it has been read.
+
+    Suppose that a partition ended at offset 50 at 12:00. Once the consumer reaches offset 50, it has read every
+    record that arrived before 12:00, so the watermark is 12:00. The tracker keeps such pairs of an end offset
+    and a time, called marks. When there are too many it drops every second one, which can only delay a
+    watermark.
+    """
 
     def __init__(self) -> None:
         self._marks: defaultdict[int, list[tuple[int, int]]] = defaultdict(list)
 
     def note(self, time_ms: int, ends: Mapping[int, int]) -> None:
-        """`time_ms` must have been read before the ends were asked for."""
+        """Records each partition's end offset at `time_ms`, which must be taken before asking for the ends."""
         for partition, end in ends.items():
             marks = self._marks[partition]
             while marks and marks[-1][0] >= end:
@@ -24,7 +30,10 @@ class WatermarkTracker:
                 del marks[1:-1:2]
 
     def read_through(self, offsets: Mapping[int, int]) -> dict[int, int]:
-        """The latest time that each of these next offsets has passed. One that has passed none is left out."""
+        """Returns each partition's watermark in milliseconds, given the next offset that it will read.
+
+        A partition that has not reached any mark yet is left out.
+        """
         passed = {partition: self._passed(partition, offset) for partition, offset in offsets.items()}
         return {
             partition: self._marks[partition][count - 1][1] for partition, count in passed.items() if count
@@ -36,4 +45,5 @@ class WatermarkTracker:
             del self._marks[partition][: self._passed(partition, offset)]
 
     def _passed(self, partition: int, offset: int) -> int:
+        """Returns how many of the partition's marks this offset has reached."""
         return bisect_right(self._marks[partition], offset, key=lambda mark: mark[0])

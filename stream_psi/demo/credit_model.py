@@ -29,7 +29,10 @@ _SPEC = {
 
 
 def applicants(random: np.random.Generator, count: int, drift: float) -> dict[str, list[Any]]:
-    """With drift, incomes fall, cards fill up, the bureau loses files, and partners bring younger people."""
+    """Returns columns of random applicants and their scores.
+
+    As `drift` rises, incomes fall, cards fill up, bureau scores go missing, and partners bring younger people.
+    """
     channel = random.choice(["web", "app", "branch", "partner"], count, p=[0.45, 0.35, 0.15, 0.05])
     income = random.lognormal(10.8 - 0.36 * drift, 0.45, count)
     utilisation = random.beta(2 + 2.2 * drift, 3.5, count)
@@ -60,7 +63,7 @@ def messages(random: np.random.Generator, count: int, drift: float) -> list[byte
 
 
 def baseline() -> FrozenBaseline:
-    """Fitted on a development sample with no drift. It is the same on every call."""
+    """Returns the baseline of a development sample with no drift. It is the same on every call."""
     sample = applicants(np.random.default_rng(0), 20_000, drift=0)
     return fit(
         {name: from_values(values) for name, values in sample.items()}, Spec.model_validate(_SPEC)

@@ -25,7 +25,7 @@ _PRINT_EVERY_S = 3
 
 
 def show(listen: str, kafka: str | None, ended_within: Callable[[float], bool]) -> None:
-    """Until `ended_within(seconds)`, which may wait that long, is true."""
+    """Runs the demo until `ended_within(seconds)` is true. That call may wait for so many seconds."""
     # A topic of its own, since an earlier run's drifted events would be read again.
     topic = f"{TOPIC}-{uuid.uuid4().hex[:8]}"
     with ExitStack() as stack:
@@ -63,7 +63,7 @@ def show(listen: str, kafka: str | None, ended_within: Callable[[float], bool]) 
 
 
 def send_only(kafka: str, folder: Path, ended_within: Callable[[float], bool]) -> None:
-    """The traffic and its baseline, for a monitor that runs elsewhere."""
+    """Sends the traffic and writes its baseline, for a monitor that runs elsewhere."""
     with to_kafka(kafka, TOPIC, delete=False) as send:
         save(credit_model.baseline(), folder / "baseline.json")
         print(f"Sending events to {TOPIC}. Their baseline is {folder / 'baseline.json'}.", flush=True)

@@ -51,7 +51,7 @@ def to_memory(topic: MemoryTopic) -> Send:
 
 @contextmanager
 def to_kafka(address: str, topic: str, *, delete: bool) -> Iterator[Send]:
-    """Creates the topic if need be, and may delete it at the end."""
+    """Yields a function that sends to a topic. The topic is created if need be, and may be deleted after."""
     capture_library_logs()
     shared = {"bootstrap_servers": address.split(","), "bootstrap_timeout_ms": _WAIT_MS}
     try:

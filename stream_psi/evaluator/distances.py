@@ -1,4 +1,4 @@
-"""Other distances on the same bins. Each is None where it is not defined."""
+"""Distances other than PSI between the `expected[bin]` and `actual[bin]` shares. Each is None where undefined."""
 
 from collections.abc import Callable
 
@@ -13,7 +13,7 @@ from stream_psi.figures import DISTANCE_NAMES
 
 
 def jensen_shannon(feature: Feature, expected: Floats, actual: Floats) -> float:
-    """The square root of the divergence, in base 2, so from 0 to 1."""
+    """Returns the square root of the Jensen-Shannon divergence in base 2, which runs from 0 to 1."""
     from scipy.spatial.distance import jensenshannon  # Slow to import, and seldom wanted.
 
     # Rounding can take the divergence of equal shares below zero, and its root to NaN.
@@ -23,17 +23,21 @@ def jensen_shannon(feature: Feature, expected: Floats, actual: Floats) -> float:
 
 
 def hellinger(feature: Feature, expected: Floats, actual: Floats) -> float:
+    """Returns the Hellinger distance, which runs from 0 to 1."""
     return float(np.linalg.norm(np.sqrt(expected) - np.sqrt(actual)) / np.sqrt(2))
 
 
 def kolmogorov_smirnov(feature: Feature, expected: Floats, actual: Floats) -> float | None:
-    """The widest gap between the two distribution functions at any edge."""
+    """Returns the widest gap between the two distribution functions at any bin edge."""
     pair = ordered_shares(feature, expected, actual)
     return None if pair is None else float(np.abs(np.cumsum(pair[0] - pair[1])).max())
 
 
 def wasserstein(feature: Feature, expected: Floats, actual: Floats) -> float | None:
-    """In the feature's units, with each bin at its midpoint. The open bins end at the baseline's range."""
+    """Returns the Wasserstein distance in the feature's units, with each bin's values at its midpoint.
+
+    The two open-ended bins are taken to end where the baseline's range does.
+    """
     from scipy.stats import wasserstein_distance  # Slow to import, and seldom wanted.
 
     pair = ordered_shares(feature, expected, actual)

@@ -1,4 +1,4 @@
-"""What moved and which way, from one feature's `expected[bin]` and `actual[bin]` shares."""
+"""Says what moved in a feature and which way, from its `expected[bin]` and `actual[bin]` shares."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -36,7 +36,7 @@ class Driver(NamedTuple):
 
 
 def ordered_shares(feature: Feature, expected: Floats, actual: Floats) -> tuple[Floats, Floats] | None:
-    """Shares among the values that have an order: numbers that are not special codes."""
+    """Returns both samples' shares among the interval bins alone, or None if either has no values in them."""
     if not isinstance(feature.bins, NumericBins):
         return None
     expected, actual = expected[: feature.bins.intervals], actual[: feature.bins.intervals]
@@ -47,7 +47,10 @@ def ordered_shares(feature: Feature, expected: Floats, actual: Floats) -> tuple[
 def shift_and_direction(
     feature: Feature, expected: Floats, actual: Floats, band: Verdict
 ) -> tuple[float | None, Direction | None]:
-    """Cliff's delta on the bins, and a word for the move. Only a significant move has a direction."""
+    """Returns Cliff's delta on the bins, and a word for the move. Both are None if the bins have no order.
+
+    The direction is "none" unless the band is moderate or severe.
+    """
     pair = ordered_shares(feature, expected, actual)
     if pair is None:
         return None, None
@@ -65,7 +68,7 @@ def shift_and_direction(
 
 
 def score_shift(feature: Feature, expected: Floats, actual: Floats) -> float | None:
-    """The change in mean score that this feature explains: the sum of (A - E) * points.
+    """Returns the change in mean score that this feature explains: the sum of (A - E) * points.
 
     It is unknown if events have moved into or out of a bin that has no points.
     """
@@ -95,6 +98,7 @@ def summary(
     *,
     small_baseline: bool,
 ) -> str:
+    """Returns a sentence or two that describe a feature's result."""
     drifted = [
         f"segment {segment.segment} ({segment.band})" for segment in segments if segment.band in DRIFTED
     ]

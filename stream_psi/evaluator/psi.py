@@ -1,4 +1,4 @@
-"""The PSI formula, and what says whether a PSI is more than noise. The last axis is always the bins."""
+"""The PSI formula, and the tests of whether a PSI is more than noise. An array's last axis is the bins."""
 
 from dataclasses import dataclass
 
@@ -11,7 +11,7 @@ from stream_psi.events.columns import Floats, Indices, Ints
 
 
 def shares(counts: ArrayLike) -> Floats:
-    """All zero where there are no counts."""
+    """Returns each bin's share of the counts. The shares are all zero if there are no counts."""
     array = np.asarray(counts, dtype=np.float64)
     total = array.sum(axis=-1, keepdims=True)
     return np.asarray(array / np.where(total > 0, total, 1))
@@ -29,9 +29,11 @@ def contributions(expected: Floats, actual: Floats, epsilon: float) -> Floats:
 
 @dataclass(frozen=True)
 class Measures:
-    """One figure for each pair of samples. Where either is empty, `known` is false and the rest means nothing.
+    """PSI and its test for many pairs of samples, with one entry in each array for each pair.
 
-    `band` indexes `rules.BANDS`. `dof` is one less than the occupied bins, and `scale` is 1/n + 1/m.
+    `expected`, `actual` and `contributions` have a further axis for the bins. If either sample is empty,
+    `known` is false and the other entries mean nothing. `band` indexes `rules.BANDS`. `dof` is one less than
+    the number of occupied bins, and `scale` is 1/n + 1/m for samples of sizes n and m.
     """
 
     expected: Floats
@@ -45,17 +47,17 @@ class Measures:
     scale: Floats
 
     def of(self, index: int) -> "Measures":
-        """One item of the first axis."""
+        """Returns the measures at one index of the first axis."""
         return Measures(*(figures[index] for figures in vars(self).values()))
 
 
 def adjusted_psi(psi: float, dof: int, scale: float) -> float:
-    """PSI less what sampling alone adds to it on average."""
+    """Returns PSI less what sampling alone adds to it on average."""
     return max(0.0, psi - dof * scale)
 
 
 def noise_floor(dof: int, scale: float, alpha: float) -> float:
-    """The PSI that sampling alone exceeds with chance `alpha`, after Yurdakul and Naranjo."""
+    """Returns the PSI that sampling alone exceeds with chance `alpha`, after Yurdakul and Naranjo."""
     return float(chdtri(dof, alpha)) * scale if dof else 0.0
 
 

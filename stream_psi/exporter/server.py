@@ -38,6 +38,7 @@ _HEADERS = [
 
 
 def application(report: Callable[[], Report], http: Http) -> WSGIApplication:
+    """Returns the WSGI application that serves every path."""
     metrics = make_wsgi_app(registry_for(report))
     login = http.password and base64.b64encode(f"{http.username}:{http.password.get_secret_value()}".encode())
 
@@ -84,7 +85,7 @@ class _Server(wsgi.Server):
 
 @contextmanager
 def serving(report: Callable[[], Report], listen: Address, http: Http) -> Iterator[str]:
-    """Serves on other threads until the block ends, and gives the URL."""
+    """Serves HTTP on other threads until the block ends, and yields the server's URL."""
     server = _Server(
         (listen.host, listen.port), application(report, http), request_queue_size=128, shutdown_timeout=1
     )

@@ -13,7 +13,7 @@ _NAME_CELLS = 26
 
 
 def table_of(headings: Sequence[str], rows: Iterable[Sequence[str | Text]]) -> Table:
-    """A heading that starts with > is that of a column of figures, which stand right and never wrap."""
+    """Returns a table. Start a heading with > for a column of figures, which align right and never wrap."""
     columns = [
         Column(heading[1:], justify="right", no_wrap=True)
         if heading.startswith(">")
@@ -32,6 +32,7 @@ def table_of(headings: Sequence[str], rows: Iterable[Sequence[str | Text]]) -> T
 
 
 def plain(text: str, style: str = "") -> Text:
+    """Returns the text with anything escaped that is unprintable, or that the terminal cannot encode."""
     encoding = sys.stdout.encoding or "utf-8"
     shown = "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
     return Text(shown.encode(encoding, "backslashreplace").decode(encoding), style)
@@ -50,5 +51,5 @@ def show(*parts: str | Text | Table) -> None:
 
 
 def say(line: str) -> None:
-    """One line, never wrapped, so that it can be copied or searched for."""
+    """Prints one line without wrapping it, so that it can be copied or searched for."""
     print(plain(line).plain)
