@@ -17,6 +17,7 @@ from stream_psi.metrics.families import (
     Family,
     Source,
 )
+from stream_psi.metrics.labels import FEATURE, MONITOR, WINDOW
 
 
 class ReportCollector(Collector):
@@ -27,12 +28,14 @@ class ReportCollector(Collector):
 
     def collect(self) -> Iterable[Metric]:
         report = self._report()
-        monitors = [((monitor.monitor,), monitor) for monitor in report.monitors]
+        monitors = [({MONITOR.name: monitor.monitor}, monitor) for monitor in report.monitors]
         windows = [
-            ((*labels, window.window), window) for labels, monitor in monitors for window in monitor.windows
+            ({**labels, WINDOW.name: window.window}, window)
+            for labels, monitor in monitors
+            for window in monitor.windows
         ]
         features = [
-            ((*labels, result.feature), result)
+            ({**labels, FEATURE.name: result.feature}, result)
             for labels, window in windows
             if window.comparison
             for result in window.comparison.features
@@ -42,7 +45,7 @@ class ReportCollector(Collector):
             *(_metric(family, features) for family in FEATURE_FAMILIES),
             *(_metric(family, windows) for family in WINDOW_FAMILIES),
             *(_metric(family, monitors) for family in MONITOR_FAMILIES),
-            *(_metric(family, [((), report)]) for family in PROCESS_FAMILIES),
+            *(_metric(family, [({}, report)]) for family in PROCESS_FAMILIES),
         )
         return [metric for metric in metrics if metric.samples]
 
@@ -55,15 +58,18 @@ def registry_for(report: Callable[[], Report]) -> CollectorRegistry:
     return registry
 
 
-def _metric(family: Family[Source], sources: Sequence[tuple[tuple[str, ...], Source]]) -> Metric:
-    """Reads a family from parts of the report, each of which comes with the label values that name it."""
+def _metric(family: Family[Source], sources: Sequence[tuple[dict[str, str], Source]]) -> Metric:
+    """Reads a family from parts of the report, each of which comes with the labels that name it."""
     name, label_names = f"{PREFIX}_{family.name}", [label.name for label in family.labels]
     kind = "counter" if name.endswith("_total") else "gauge"
     metric = Metric(name.removesuffix("_total"), family.help, kind)
-    metric.samples = [
-        Sample(name, dict(zip(label_names, leading + row[:-1], strict=True)), row[-1])
-        for leading, source in sources
-        for row in family.read(source)
-        if row[-1] is not None
-    ]
+    # The rows give the labels that follow those of their source.
+    row_labels = list(enumerate(label_names[len(sources[0][0]) :])) if sources else []
+    for source_labels, source in sources:
+        for row in family.read(source):
+            if row[-1] is not None:
+                labels = source_labels.copy()
+                for position, label in row_labels:
+                    labels[label] = row[position]
+                metric.samples.append(Sample(name, labels, row[-1]))
     return metric
