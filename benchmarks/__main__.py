@@ -10,7 +10,17 @@ from benchmarks.bench import Bench
 from benchmarks.chart import chart
 from tests.support import Broker, KafkaServer
 
-LIVE = [live.stream, live.replicas, live.spoiled, live.shapes, live.wide, live.footprint, live.freshness]
+LIVE = [
+    live.stream,
+    live.replicas,
+    live.spoiled,
+    live.shapes,
+    live.wide,
+    live.shared_topic,
+    live.density,
+    live.footprint,
+    live.freshness,
+]
 OFFLINE = [offline.tables, offline.evaluation, offline.history, offline.start_up]
 BENCHMARKS = {benchmark.__name__: benchmark for benchmark in [*LIVE, *OFFLINE, soak.soak]}
 

@@ -95,8 +95,11 @@ class Bench:
         assert producer.flush() == 0
 
     @contextmanager
-    def monitors(self, topic, client, replicas=1, state=None, **settings):
-        """Running, with the default windows, history and store, on a state of their own."""
+    def monitors(self, topic, client, replicas=1, state=None, wheres=({},), **settings):
+        """Running processes, with the default windows, history and store, on a state of their own.
+
+        Each has a monitor for every one of `wheres`.
+        """
         name = uuid.uuid4().hex
         config = {
             "kafka": {
@@ -105,13 +108,22 @@ class Bench:
                 "group_id": name if replicas > 1 else None,
             },
             "state": f"sqlite:///{state or name}.db",
-            "monitors": [{"name": "m", "topic": topic, "baseline": "baseline.json", **settings}],
+            "monitors": [
+                {
+                    "name": f"m{at or ''}",
+                    "topic": topic,
+                    "baseline": "baseline.json",
+                    "where": where,
+                    **settings,
+                }
+                for at, where in enumerate(wheres)
+            ],
         }
         with ExitStack() as stack:
             monitors = [stack.enter_context(MonitorProcess(self.folder, config)) for _ in range(replicas)]
             for monitor in monitors:
                 wait_for(
-                    lambda own=monitor: "live page" in own.log,
+                    lambda started=monitor: "live page" in started.log,
                     interval=0.002,
                     explain=monitor.log_path.read_text,
                 )
@@ -131,8 +143,8 @@ class Bench:
             share = f"Reading {PARTITIONS // replicas} of"
             for monitor in monitors:
                 monitor.wait_for(
-                    lambda scrape, own=monitor: (
-                        share in own.log and scrape.value("read_through_timestamp_seconds")
+                    lambda scrape, started=monitor: (
+                        share in started.log and scrape.value("read_through_timestamp_seconds")
                     )
                 )
             producer = self.kafka.producer(
@@ -171,7 +183,7 @@ def consumed(monitors, events, scraped=True):
         if idle:
             time.sleep(1.2)
             now = [cpu_s(monitor) for monitor in monitors]
-            read = [monitor.scrape().value("records_total") for monitor in monitors]
+            read = [monitor.scrape().value("records_total", monitor="m") for monitor in monitors]
             if sum(read) == events:
                 return [
                     Usage(n / (b - a), peak / 1e6)

@@ -4,8 +4,10 @@ import time
 from functools import partial
 from statistics import median
 
+import psutil
+
 from benchmarks import events
-from benchmarks.bench import Row, consumed, cpu_s, rates
+from benchmarks.bench import SCRAPE_EVERY_S, Row, consumed, cpu_s, rates
 
 PLAIN, FAST = "kafka-python", "librdkafka"
 EVENTS = 2_000_000
@@ -109,6 +111,42 @@ def wide(bench):
     rounds = bench.repeat(on=rate, off=partial(rate, min_events=10**9, scraped=False))
     yield rates("200 features, 10 segments, 3 windows, evaluated and scraped: neither", rounds, "on", "off")
     yield Row("Its peak memory", f"{max(peaks):.0f} MB")
+
+
+def shared_topic(bench):
+    events.write_baseline(bench.folder)
+    regions = [f"reg{at}" for at in range(events.CATEGORIES["region"])]
+    apart = [{"region": regions[at::10]} for at in range(10)]
+    overlapping = [{"region": regions[:at] + regions[at + 1 :]} for at in range(10)]
+    with bench.topic(events.as_json(), EVENTS) as topic:
+        run = partial(bench.run, topic, EVENTS, FAST)
+        for what, wheres in (("a tenth", apart), ("nearly all", overlapping)):
+            rounds = bench.repeat(one=partial(run, wheres=wheres[:1]), ten=partial(run, wheres=wheres))
+            yield rates(f"Ten monitors whose `where` each takes {what} of a topic: one", rounds, "ten", "one")
+
+
+def density(bench):
+    """An hour of events is on the topic at the start, so that both windows are full."""
+    features = {f"feature_{at:02}": {"density": True} for at in range(200)}
+    events.write_baseline(bench.folder, 200, segment_by="channel", features=features)
+    values, producer, seconds = events.as_json(200), bench.kafka.producer({}), 120
+    with bench.topic() as topic:
+        for minute in range(60):
+            stamp_ms = int(time.time() - 3600 + 60 * minute) * 1000
+            bench.fill(producer, topic, values[minute * 300 :], 600, stamp_ms)
+        with bench.monitors(topic, FAST) as [monitor]:
+            monitor.wait_for(lambda scrape: scrape.value("records_total") == 36_000)
+            started_s, before, peak = time.monotonic(), cpu_s(monitor), 0
+            for second in range(seconds):
+                bench.fill(producer, topic, values[second * 10 :], 10)
+                if second % SCRAPE_EVERY_S == 0:
+                    monitor.get("/metrics")
+                peak = max(peak, psutil.Process(monitor.process.pid).memory_info().rss)
+                time.sleep(max(started_s + second + 1 - time.monotonic(), 0))
+            share = (cpu_s(monitor) - before) / (time.monotonic() - started_s)
+    yield Row(
+        "200 density features, 10 segments, 10 events a second", f"{share:.1%} of a core, {peak / 1e6:.0f} MB"
+    )
 
 
 def footprint(bench):

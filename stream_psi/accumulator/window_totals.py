@@ -1,60 +1,88 @@
-"""The sum of a window's panes, kept up by adding those that enter and taking away those that leave."""
+"""The sum of a sliding window's panes, kept up by adding those that enter and taking away those that leave."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from stream_psi.baseline.count import events_in
-from stream_psi.baseline.frozen import FrozenBaseline
+from stream_psi.baseline.blocks import Layout
 from stream_psi.clock import Period
-from stream_psi.evaluator.window import newest_holding
+from stream_psi.config.monitor import WindowSettings
+from stream_psi.evaluator.window import PaneIndex, WindowSpans, window_spans
 from stream_psi.events.columns import Ints
-from stream_psi.store.series import PaneSeries, unpack
+from stream_psi.store.chunks import Chunk
+from stream_psi.store.pane_reader import PaneReader
+from stream_psi.store.series import PaneSeries
 from stream_psi.store.store import Store
 
 
 class _Pane(NamedTuple):
+    """A pane as it is stored, still compressed. `events` is the most that any of its blocks has counted."""
+
     events: int
-    packed: bytes
+    chunks: tuple[Chunk, ...]
 
 
 class WindowTotals:
-    """`counts[segment, cell]` and `events` are those of `period`. `counts` is a new array whenever it changes."""
+    """A window over a series' stored panes or, with `ago_ms`, the same window that much earlier.
 
-    def __init__(self, store: Store, track: PaneSeries, baseline: FrozenBaseline) -> None:
-        self._store, self._track, self._baseline = store, track, baseline
+    `counts[cell]` is in the given layout, and is a new array whenever it changes.
+    """
+
+    def __init__(
+        self, store: Store, series: PaneSeries, layout: Layout, window: WindowSettings, ago_ms: int = 0
+    ) -> None:
+        self._store, self._series, self._layout, self._window, self._ago_ms = (
+            store,
+            series,
+            layout,
+            window,
+            ago_ms,
+        )
+        self._reader = PaneReader(store.layout, layout.starts)
+        # The panes of the period `_held`, as of `_revision`, and those of them that are in `counts`.
         self._held: Period = (0, 0)
         self._revision = 0
         self._panes: dict[int, _Pane] = {}
         self._summed: dict[int, _Pane] = {}
-        self.period: Period = (0, 0)
-        self.counts: Ints = np.zeros(baseline.shape, np.int64)
-        self.events = 0
+        self._span: WindowSpans | None = None
+        self.counts: Ints = np.zeros(layout.size, np.int64)
 
-    def move_to(self, period: Period, revision: int, enough: int | None = None) -> None:
-        """Sums the panes of `period`, or only its newest that hold `enough` events.
+    def move_to(self, end_ms: int, revision: int) -> WindowSpans:
+        """Sums the window that ends at `end_ms`, and returns its span, without any gaps.
 
-        `revision` is the track's, as read before this call.
+        `revision` is that of the series, as read before this call.
         """
-        if (period, revision) == (self._held, self._revision):
-            return
-        shape = self._baseline.shape
+        period = end_ms - self._ago_ms - self._window.size.ms, end_ms - self._ago_ms
+        if self._span and (period, revision) == (self._held, self._revision):
+            return self._span
         panes = {start: pane for start, pane in self._panes.items() if period[0] <= start < period[1]}
-        for start, packed in self._store.panes(self._track, period, self._held, self._revision):
-            panes[start] = _Pane(int(events_in(self._baseline, unpack(packed, shape)).sum()), packed)
-        first = period[0]
-        if enough:
-            starts = np.array(sorted(panes), np.int64)
-            through = np.cumsum([0, *(panes[start].events for start in starts.tolist())])
-            oldest = int(newest_holding(through, np.array(len(starts)), enough))
-            first = int(starts[oldest]) if oldest >= 0 else first
-        summed = {start: pane for start, pane in panes.items() if start >= first}
+        for start, chunks in self._store.panes(self._series.id, period, self._held, self._revision):
+            counts = np.zeros(self._layout.size, np.int64)
+            self._add(counts, chunks, 1)
+            if events := int(counts[self._layout.bounds[:-1]].max()):
+                panes[start] = _Pane(events, chunks)
+        starts = sorted(panes)
+        index = PaneIndex.of(starts, (panes[start].events for start in starts))
+        span = window_spans(self._window, np.array([end_ms]), index, ago_ms=self._ago_ms)
+
+        first_ms = int(span.start_ms[0])
+        summed = {start: pane for start, pane in panes.items() if start >= first_ms}
         if summed != self._summed:
             counts = self.counts.copy()
             for _, pane in self._summed.items() - summed.items():
-                counts -= unpack(pane.packed, shape)
+                self._add(counts, pane.chunks, -1)
             for _, pane in summed.items() - self._summed.items():
-                counts += unpack(pane.packed, shape)
-            self.counts, self.events = counts, sum(pane.events for pane in summed.values())
-        self._held, self._revision, self._panes, self._summed = period, revision, panes, summed
-        self.period = (first, period[1])
+                self._add(counts, pane.chunks, 1)
+            self.counts = counts
+        self._held, self._revision, self._panes, self._summed, self._span = (
+            period,
+            revision,
+            panes,
+            summed,
+            span,
+        )
+        return span
+
+    def _add(self, counts: Ints, chunks: tuple[Chunk, ...], sign: int) -> None:
+        for cells, values in self._reader.parts(chunks):
+            counts[cells] += sign * values

@@ -61,7 +61,7 @@ class _Collector:
         segment: Indices = np.zeros(len(times_ms), np.uint8)
         if baseline.segments:
             segment = segment_of(baseline.segments, chunk[self._columns[baseline.segments.column]])
-        segments.append(segment[kept].astype(np.min_scalar_type(baseline.shape[0])))
+        segments.append(segment[kept].astype(np.min_scalar_type(baseline.segment_count)))
         for feature, parts in zip(baseline.features, bins, strict=True):
             placed = feature.bins.place(chunk[self._columns[feature.name]])
             parts.append(placed[kept].astype(np.min_scalar_type(len(feature.bins.labels))))

@@ -1,4 +1,9 @@
-"""Slides one of a monitor's windows over a file's events, and judges it as the live monitor would."""
+"""Slides one of a monitor's windows over a file's events, and judges it as the live monitor would.
+
+The live monitor adds and removes one pane at a time. Here every position of the window is worked out at
+once: with the events sorted by time, a window is a run of event numbers, and its counts are the difference
+of two running totals.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -7,102 +12,91 @@ import numpy as np
 
 from stream_psi.backtest.binned import Binned
 from stream_psi.baseline.frozen import FrozenBaseline
+from stream_psi.clock import Period
 from stream_psi.config.monitor import WindowSettings
 from stream_psi.config.rules import Rules
 from stream_psi.errors import InputError
 from stream_psi.evaluator.psi_series import PsiSeries, series
-from stream_psi.evaluator.window import newest_holding
-from stream_psi.events.columns import Floats, Indices, Ints
+from stream_psi.evaluator.window import PaneIndex, WindowSpans, window_spans
+from stream_psi.events.columns import Indices, Ints
 
 # By default a window is judged less often than at every step, rather than more times than this.
 USUAL_WINDOWS = 20_000
 MAX_WINDOWS = 2_000_000
 MAX_RESULTS = 20_000_000
-
-
-@dataclass(frozen=True)
-class Spans:
-    """Window i holds the events from number `first[i]` up to `stop[i]`.
-
-    `coverage[i]` is the share of it that lies between the file's first event and its last.
-    """
-
-    start_ms: Ints
-    end_ms: Ints
-    first: Indices
-    stop: Indices
-    coverage: Floats
-
-    @property
-    def events(self) -> Ints:
-        return np.asarray(self.stop - self.first, np.int64)
+_FOREVER_MS = 2**60
 
 
 @dataclass(frozen=True)
 class Replay:
-    """A window at each multiple of `every_ms` at which it holds any event.
+    """One window's results, at each multiple of `every_ms` at which it holds any event.
 
-    `whole` has a series for each feature, and all are at the same windows: those that hold `min_events`.
-    `others` has those of the segments and of each `compare_to`.
+    `whole` has the whole population's PSI for each feature, in the windows that hold `min_events`.
+    `others` has the PSI of each segment, and the PSI against each `compare_to`.
     """
 
     window: WindowSettings
     every_ms: int
-    spans: Spans
+    spans: WindowSpans
     whole: tuple[PsiSeries, ...]
     others: tuple[PsiSeries, ...]
 
     @property
     def judged(self) -> Indices:
+        """The positions in `spans` of the windows that hold `min_events`."""
         return self.whole[0].at
 
 
 def replay(
     baseline: FrozenBaseline, rules: Rules, window: WindowSettings, events: Binned, every_ms: int | None
 ) -> Replay:
-    panes = _OccupiedPanes(events.times_ms, window)
-    every_ms = -(-every_ms // window.step_ms) * window.step_ms if every_ms else panes.usual_every_ms()
-    spans = panes.spans(panes.ends(every_ms))
+    """Judges the window every `every_ms`, rounded up to whole steps, or by default as often as is affordable."""
+    panes, gaps = _occupied_panes(events.times_ms, window.step_ms), _outside_the_file(events.times_ms, window)
+    every_ms = (
+        -(-every_ms // window.step_ms) * window.step_ms if every_ms else _default_every_ms(window, panes)
+    )
+    spans = window_spans(window, _window_ends(window, panes, every_ms), panes, gaps)
     judged = np.flatnonzero(spans.events >= rules.min_events)
     _check_size(window, len(judged) * len(baseline.features) * (1 + len(window.compare_to)), MAX_RESULTS)
     others = [*_by_segment(baseline, rules, window, events, spans)]
     for ago in window.compare_to:
-        then = panes.spans(spans.end_ms - ago.ms)
-        at = judged[((then.events >= rules.min_events) & (then.coverage == 1))[judged]]
-        now_sums, then_sums = (_Sums(own.first[at], own.stop[at]) for own in (spans, then))
+        earlier = window_spans(window, spans.end_ms, panes, gaps, ago.ms)
+        at = judged[earlier.can_be_reference(rules.min_events)[judged]]
+        counters = [_RunCounter(side.first[at], side.stop[at]) for side in (earlier, spans)]
         for feature, bins in zip(baseline.features, events.bins, strict=True):
-            expected, counts = (sums.of(bins, len(feature.bins.labels)) for sums in (then_sums, now_sums))
-            others.append(
-                replace(series(feature.name, at, expected, then.events[at], counts, rules), against=ago.text)
-            )
+            expected, counts = (counter.count(bins, len(feature.bins.labels)) for counter in counters)
+            psi = series(feature.name, at, expected, earlier.events[at], counts, rules)
+            others.append(replace(psi, against=ago.text))
     return Replay(window, every_ms, spans, whole_series(baseline, rules, events, spans), tuple(others))
 
 
 def whole_series(
-    baseline: FrozenBaseline, rules: Rules, events: Binned, spans: Spans
+    baseline: FrozenBaseline, rules: Rules, events: Binned, spans: WindowSpans
 ) -> tuple[PsiSeries, ...]:
+    """Returns each feature's PSI for the whole population, in the windows that hold `min_events`."""
     at = np.flatnonzero(spans.events >= rules.min_events)
-    sums = _Sums(spans.first[at], spans.stop[at])
+    counter = _RunCounter(spans.first[at], spans.stop[at])
     return tuple(
-        series(f.name, at, f.whole.counts, f.whole.size, sums.of(bins, len(f.bins.labels)), rules)
+        series(f.name, at, f.whole.counts, f.whole.size, counter.count(bins, len(f.bins.labels)), rules)
         for f, bins in zip(baseline.features, events.bins, strict=True)
     )
 
 
 def _by_segment(
-    baseline: FrozenBaseline, rules: Rules, window: WindowSettings, events: Binned, spans: Spans
+    baseline: FrozenBaseline, rules: Rules, window: WindowSettings, events: Binned, spans: WindowSpans
 ) -> Iterator[PsiSeries]:
+    """Yields the PSI of each feature in each segment, in the windows where the segment holds `min_events`."""
     results = 0
     for index, name in enumerate(baseline.segments.labels if baseline.segments else ()):
-        own = np.flatnonzero(events.segment == index)
-        first, stop = np.searchsorted(own, spans.first), np.searchsorted(own, spans.stop)
+        members = np.flatnonzero(events.segment == index)
+        first, stop = np.searchsorted(members, spans.first), np.searchsorted(members, spans.stop)
         at = np.flatnonzero(stop - first >= rules.min_events)
         results += len(at) * len(baseline.features)
         _check_size(window, results, MAX_RESULTS)
-        sums = _Sums(first[at], stop[at])
+        counter = _RunCounter(first[at], stop[at])
         for feature, bins in zip(baseline.features, events.bins, strict=True):
             if len(at) and feature.segments and (sample := feature.segments[index]).size:
-                counts = sums.of(bins[own], len(feature.bins.labels))
+                counts = counter.count(bins[members], len(feature.bins.labels))
                 yield replace(
                     series(feature.name, at, sample.counts, sample.size, counts, rules), segment=name
                 )
@@ -116,57 +110,69 @@ def _check_size(window: WindowSettings, size: int, limit: int) -> None:
         )
 
 
-class _OccupiedPanes:
-    """Only the panes that hold events, so that a row dated a century early costs one pane."""
-
-    def __init__(self, times_ms: Ints, window: WindowSettings) -> None:
-        self._window = window
-        starts = times_ms // window.step_ms * window.step_ms
-        changes = np.flatnonzero(starts[1:] != starts[:-1]) + 1
-        self._events_before = np.concatenate([[0], changes, [len(starts)]])
-        self._starts = starts[self._events_before[:-1]]
-        # No event falls on the very edge of an export, but a long pane may be mostly outside it.
-        margin_ms = window.size.ms // 10
-        self._covered = (
-            max(starts[0], times_ms[0] - margin_ms),
-            min(starts[-1] + window.step_ms, times_ms[-1] + margin_ms),
-        )
-
-    def usual_every_ms(self) -> int:
-        """The step, or its least multiple that divides the size and gives `USUAL_WINDOWS` or fewer."""
-        step_ms, size_ms = self._window.step_ms, self._window.size.ms
-        # No stride much shorter than this can do, since it divides the same stretches of time.
-        least_ms = self._new_ends(step_ms)[1].sum() * step_ms // (2 * USUAL_WINDOWS)
-        strides = (ms for ms in range(step_ms, size_ms, step_ms) if ms >= least_ms and size_ms % ms == 0)
-        return next((ms for ms in strides if self._new_ends(ms)[1].sum() <= USUAL_WINDOWS), size_ms)
-
-    def ends(self, every_ms: int) -> Ints:
-        first, number = self._new_ends(every_ms)
-        _check_size(self._window, int(number.sum()), MAX_WINDOWS)
-        multiples = np.repeat(first - (np.cumsum(number) - number), number) + np.arange(number.sum())
-        return np.asarray(multiples * every_ms)
-
-    def spans(self, end_ms: Ints) -> Spans:
-        start_ms = end_ms - self._window.size.ms
-        stop = np.searchsorted(self._starts, end_ms)
-        if self._window.events:
-            oldest = newest_holding(self._events_before, stop, self._window.events)
-            start_ms = np.where(oldest < 0, start_ms, np.maximum(start_ms, self._starts[oldest]))
-        first = np.searchsorted(self._starts, start_ms)
-        inside = np.minimum(end_ms, self._covered[1]) - np.maximum(start_ms, self._covered[0])
-        coverage = np.maximum(inside, 0) / (end_ms - start_ms)
-        return Spans(start_ms, end_ms, self._events_before[first], self._events_before[stop], coverage)
-
-    def _new_ends(self, every_ms: int) -> tuple[Ints, Ints]:
-        """For each pane, the first and the number of the multiples of `every_ms` that it is the oldest to fill."""
-        first = self._starts // every_ms + 1
-        last = np.minimum((self._starts + self._window.size.ms) // every_ms, first[-1])
-        first[1:] = np.maximum(first[1:], last[:-1] + 1)
-        return first, np.maximum(last - first + 1, 0)
+def _occupied_panes(times_ms: Ints, step_ms: int) -> PaneIndex:
+    """Returns the panes that hold events. Empty ones are left out, so a row dated a century early costs one."""
+    starts = times_ms // step_ms * step_ms
+    events_before = np.concatenate([[0], np.flatnonzero(starts[1:] != starts[:-1]) + 1, [len(starts)]])
+    return PaneIndex(starts[events_before[:-1]], events_before)
 
 
-class _Sums:
-    """Counts the bins of many overlapping runs of events, with one pass over the events."""
+def _outside_the_file(times_ms: Ints, window: WindowSettings) -> tuple[Period, Period]:
+    """Returns the time before the file and the time after it, which are the gaps of a backtest.
+
+    An export's first and last events never fall on its very edges. So the panes that hold them count as whole,
+    unless the part of one that lies outside the events is over a tenth of the window.
+    """
+    first_ms, last_ms, step_ms, margin_ms = (
+        int(times_ms[0]),
+        int(times_ms[-1]),
+        window.step_ms,
+        window.size.ms // 10,
+    )
+    start_ms = max(first_ms // step_ms * step_ms, first_ms - margin_ms)
+    end_ms = min(last_ms // step_ms * step_ms + step_ms, last_ms + margin_ms)
+    return (-_FOREVER_MS, start_ms), (end_ms, _FOREVER_MS)
+
+
+def _default_every_ms(window: WindowSettings, panes: PaneIndex) -> int:
+    """Returns the least multiple of the step that divides the size and gives `USUAL_WINDOWS` or fewer."""
+    step_ms, size_ms = window.step_ms, window.size.ms
+
+    def windows_at(every_ms: int) -> int:
+        return int(_runs_of_ends(window, panes, every_ms)[1].sum())
+
+    # The number of windows falls about in proportion to the interval, which rules out the short ones untried.
+    least_ms = windows_at(step_ms) * step_ms // (2 * USUAL_WINDOWS)
+    intervals = (ms for ms in range(step_ms, size_ms, step_ms) if ms >= least_ms and size_ms % ms == 0)
+    return next((ms for ms in intervals if windows_at(ms) <= USUAL_WINDOWS), size_ms)
+
+
+def _window_ends(window: WindowSettings, panes: PaneIndex, every_ms: int) -> Ints:
+    """Returns each multiple of `every_ms` at which the window holds an event, up to the first after the file."""
+    first, length = _runs_of_ends(window, panes, every_ms)
+    _check_size(window, int(length.sum()), MAX_WINDOWS)
+    multiples = np.repeat(first - (np.cumsum(length) - length), length) + np.arange(length.sum())
+    return np.asarray(multiples * every_ms)
+
+
+def _runs_of_ends(window: WindowSettings, panes: PaneIndex, every_ms: int) -> tuple[Ints, Ints]:
+    """Returns `first[pane]` and `length[pane]`: the run of window ends whose oldest occupied pane is this one.
+
+    Ends are counted in multiples of `every_ms`. A pane is in every window that ends after its start and no
+    more than the window's size later. Those that also hold an earlier pane belong to that pane's run.
+    """
+    first = panes.starts_ms // every_ms + 1
+    last = np.minimum((panes.starts_ms + window.size.ms) // every_ms, first[-1])
+    first[1:] = np.maximum(first[1:], last[:-1] + 1)
+    return first, np.maximum(last - first + 1, 0)
+
+
+class _RunCounter:
+    """Counts the bins of many overlapping runs of events, in one pass over the events.
+
+    Run i holds the events from `first[i]` up to `stop[i]`. The events are cut at every such bound, and each
+    run's counts are the running total at its last cut less that at its first.
+    """
 
     def __init__(self, first: Indices, stop: Indices) -> None:
         cuts, places = np.unique(np.concatenate([[0], first, stop]), return_inverse=True)
@@ -174,8 +180,8 @@ class _Sums:
         self._first, self._stop = np.split(places[1:], 2)
         self._next_cut = np.repeat(np.arange(1, len(cuts)), np.diff(cuts))
 
-    def of(self, bins: Indices, width: int) -> Ints:
-        """`counts[run, bin]` from `bins[event]`."""
+    def count(self, bins: Indices, width: int) -> Ints:
+        """Returns `counts[run, bin]` from `bins[event]`, whose values are below `width`."""
         keys = self._next_cut * width
         keys += bins[: len(keys)]
         before = np.bincount(keys, minlength=self._cuts * width).reshape(self._cuts, width)

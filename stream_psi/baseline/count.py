@@ -3,39 +3,44 @@
 import numpy as np
 
 from stream_psi.baseline.bins import Bins, NumericBins
-from stream_psi.baseline.frozen import Cells, FrozenBaseline, Segments
+from stream_psi.baseline.frozen import FrozenBaseline, Segments
 from stream_psi.baseline.grid import Grid
 from stream_psi.events.columns import Column, Columns, Floats, Indices, Ints, as_numbers, length, take
 
-# Rows at a time: few enough that the passes over them stay in the processor's cache.
-_BLOCK = 1 << 16
+# So few rows at a time that the passes over them stay in the processor's cache.
+_ROWS_AT_ONCE = 1 << 16
 
 
 def count(baseline: FrozenBaseline, columns: Columns, group: Indices | None = None, groups: int = 1) -> Ints:
-    """`counts[group, segment, cell]`, where `group[event]` is below `groups`. Without it, all are in group 0."""
-    segments, cells = baseline.shape
+    """Returns `counts[group, cell]` in the baseline's layout.
+
+    `group[event]` is a number below `groups`, such as that of the event's pane. Without it, all are in group 0.
+    """
+    counts = np.zeros((groups, baseline.layout.size), np.int64)
     slot: Indices | None = None if group is None or groups == 1 else group.astype(np.intp)
+    events = length(columns[baseline.features[0].name])
+    counts[:, baseline.layout.bounds[:-1]] = (
+        events if slot is None else np.bincount(slot, minlength=groups)[:, None]
+    )
     if baseline.segments:
         segment = segment_of(baseline.segments, columns[baseline.segments.column])
-        slot = segment if slot is None else slot * segments + segment
-    counts = np.zeros((groups * segments, cells), np.int64)
-    for feature, where in zip(baseline.features, baseline.cells, strict=True):
-        add_counts(counts, where, feature.bins, feature.limits, feature.grid, columns[feature.name], slot)
-    return counts.reshape(groups, segments, cells)
-
-
-def events_in(baseline: FrozenBaseline, counts: Ints) -> Ints:
-    """The number of events behind `counts[..., cell]`."""
-    return np.asarray(counts[..., baseline.cells[0].bins].sum(axis=-1))
+        slot = segment if slot is None else slot * baseline.segment_count + segment
+    for feature, cells in zip(baseline.features, baseline.cells, strict=True):
+        column = columns[feature.name]
+        add_counts(
+            cells.table(counts), cells.grid(counts), feature.bins, feature.limits, feature.grid, column, slot
+        )
+    return counts
 
 
 def segment_of(segments: Segments, column: Column) -> Indices:
+    """Returns `segment[event]`."""
     return np.minimum(segments.bins.place(column), len(segments.labels) - 1, dtype=np.intp)
 
 
 def add_counts(
-    counts: Ints | Floats,
-    cells: Cells,
+    table: Ints | Floats,
+    grid_counts: Ints | Floats,
     bins: Bins,
     limits: tuple[float, float] | None,
     grid: Grid | None,
@@ -43,26 +48,31 @@ def add_counts(
     slot: Indices | None,
     weights: Floats | None = None,
 ) -> None:
-    """Adds one feature to `counts[slot, cell]`. Without `slot[event]`, all are in slot 0."""
-    slots, width, events = len(counts), len(bins.labels), length(column)
-    block = max(events, 1)
+    """Adds one feature's values to `table[group, segment, column]` and to `grid_counts[group, cell]`.
+
+    The table's columns are the bins, and then the values outside `limits`. `slot[event]` is the event's
+    group times the number of segments, plus its segment. Without it, all events are in slot 0.
+    """
+    groups, segments, width = table.shape
+    slots, events = groups * segments, length(column)
+    rows_at_once = max(events, 1)
     if isinstance(bins, NumericBins):
-        column, block = as_numbers(column), max(_BLOCK, slots * (width + (grid.size if grid else 0)))
-    for start in range(0, events, block):
-        rows = slice(start, start + block)
+        column, rows_at_once = as_numbers(column), max(_ROWS_AT_ONCE, table.size + grid_counts.size)
+    for start in range(0, events, rows_at_once):
+        rows = slice(start, start + rows_at_once)
         part = take(column, rows)
         weight = None if weights is None else weights[rows]
         placed = bins.place(part)
         keys = placed if slot is None else slot[rows] * width + placed
-        counts[:, cells.bins] += np.bincount(keys, weight, slots * width).reshape(slots, width)
+        table += np.bincount(keys, weight, slots * width).reshape(table.shape)
         if not isinstance(bins, NumericBins):
             continue
         values = as_numbers(part).values
         if limits and (outside := (values < limits[0]) | (values > limits[1])).any():
             outside &= placed < bins.intervals
-            counts[:, cells.out_of_range] += np.bincount(keys[outside] // width, minlength=slots)
+            table[:, :, -1] += np.bincount(keys[outside] // width, minlength=slots).reshape(groups, segments)
         if grid:
             used = (placed < bins.intervals) & np.isfinite(values)
-            group = keys[used].astype(np.intp) // width
-            fine = grid.count(values[used], group, slots, None if weight is None else weight[used])
-            counts[:, cells.grid] += fine.astype(counts.dtype)
+            group = keys[used].astype(np.intp) // (segments * width)
+            added = grid.count(values[used], group, groups, None if weight is None else weight[used])
+            grid_counts += added.astype(grid_counts.dtype)

@@ -6,7 +6,8 @@ from pathlib import Path
 
 import msgspec
 
-from stream_psi.baseline.frozen import FrozenBaseline, digest, whole_numbers
+from stream_psi.baseline.frozen import FrozenBaseline
+from stream_psi.baseline.hashing import digest, whole_numbers
 from stream_psi.errors import InputError
 
 FORMAT = "stream-psi-baseline"

@@ -12,7 +12,7 @@ from stream_psi.baseline import infer
 from stream_psi.baseline.bins import Bins, CategoricalBins, NumericBins
 from stream_psi.baseline.count import add_counts, segment_of
 from stream_psi.baseline.edges import FITTERS, given_edges
-from stream_psi.baseline.frozen import Cells, Feature, FrozenBaseline, Sample, Segments
+from stream_psi.baseline.frozen import Feature, FrozenBaseline, Sample, Segments
 from stream_psi.baseline.grid import Grid
 from stream_psi.baseline.spec import FeatureSpec, Spec
 from stream_psi.errors import InputError, suggestion
@@ -66,24 +66,26 @@ def fit(columns: Columns, spec: Spec) -> Fitted:
     rows = _Rows(weights, segment, _sizes(columns, weights, segment, len(segments.labels) if segments else 0))
 
     features, skipped = [], {}
-    for name, own in (spec.features or {n: FeatureSpec() for n in columns if n != spec.weight}).items():
-        if own.counts:
-            features.append(_from_table(name, own, own.counts))
+    for name, feature_spec in (
+        spec.features or {n: FeatureSpec() for n in columns if n != spec.weight}
+    ).items():
+        if feature_spec.counts:
+            features.append(_from_table(name, feature_spec, feature_spec.counts))
             continue
         column = columns[name]
-        if not (own.edges or own.categories or infer.has_values(column)):
+        if not (feature_spec.edges or feature_spec.categories or infer.has_values(column)):
             skipped[name] = "no values"
             continue
-        numeric = infer.is_numeric(column) if own.numeric is None else own.numeric
+        numeric = infer.is_numeric(column) if feature_spec.numeric is None else feature_spec.numeric
         if not spec.features and (reason := infer.reason_to_skip(name, column, numeric=numeric)):
             skipped[name] = reason
         elif numeric:
-            features.append(_numeric(name, own, spec, column, rows))
+            features.append(_numeric(name, feature_spec, spec, column, rows))
         else:
-            bins = _listed(own) or _commonest(
-                column, weights, own.bins if isinstance(own.bins, int) else None
+            bins = _listed(feature_spec) or _commonest(
+                column, weights, feature_spec.bins if isinstance(feature_spec.bins, int) else None
             )
-            features.append(_counted(name, "categorical", own, bins, column, rows))
+            features.append(_counted(name, "categorical", feature_spec, bins, column, rows))
     if not features:
         reasons = "; ".join(f"{name}: {reason}" for name, reason in list(skipped.items())[:10])
         raise InputError(f"No column is left to monitor ({reasons}). Name the columns that you want.")
@@ -126,12 +128,12 @@ def _sizes(columns: Columns, weights: Floats | None, segment: Indices | None, se
     return [float(part.sum() ** 2 / np.square(part).sum()) if len(part) else 0 for part in parts]
 
 
-def _numeric(name: str, own: FeatureSpec, spec: Spec, column: Column, rows: _Rows) -> Feature:
+def _numeric(name: str, feature_spec: FeatureSpec, spec: Spec, column: Column, rows: _Rows) -> Feature:
     column = as_numbers(column)
     values, weights = column.values, rows.weights
     ordinary = np.isfinite(values)
-    if own.special:
-        ordinary &= NumericBins((), own.special).place(column) == 0
+    if feature_spec.special:
+        ordinary &= NumericBins((), feature_spec.special).place(column) == 0
     if not ordinary.any() and column.invalid is not None:
         raise InputError(
             f"{name!r} holds text and no numbers. Give it `type: categorical`, or mend the data."
@@ -141,18 +143,20 @@ def _numeric(name: str, own: FeatureSpec, spec: Spec, column: Column, rows: _Row
     else:
         order = np.argsort(values[ordinary])
         ordered, weights = values[ordinary][order], weights[ordinary][order]
-    method = "edges" if own.edges else own.method or "quantile"
-    if own.edges:
-        edges = given_edges(own.edges, own.closed, ordered)
+    method = "edges" if feature_spec.edges else feature_spec.method or "quantile"
+    if feature_spec.edges:
+        edges = given_edges(feature_spec.edges, feature_spec.closed, ordered)
     else:
-        wanted = own.bins or spec.bins
+        wanted = feature_spec.bins or spec.bins
         auto = 5 if len(values) < 5000 else 20 if len(values) > 100_000 else 10
         edges = FITTERS[method](ordered, weights, auto if wanted == "auto" else wanted)
     span = (float(ordered[0]), float(ordered[-1])) if len(ordered) else None
-    if own.density and (span is None or span[0] == span[1]):
+    if feature_spec.density and (span is None or span[0] == span[1]):
         raise InputError(f"{name!r} is constant in the baseline, so it has no density. Use binning for it.")
-    grid = Grid.fit(ordered, own.density) if own.density else None
-    return _counted(name, method, own, NumericBins(edges, own.special), column, rows, span, grid)
+    grid = Grid.fit(ordered, feature_spec.density) if feature_spec.density else None
+    return _counted(
+        name, method, feature_spec, NumericBins(edges, feature_spec.special), column, rows, span, grid
+    )
 
 
 def _commonest(column: Column, weights: Floats | None, most: int | None) -> CategoricalBins:
@@ -183,33 +187,40 @@ def _numbers_then_text(name: str) -> tuple[float, str]:
     return (math.inf if value is None or math.isnan(value) else value), name
 
 
-def _listed(own: FeatureSpec) -> CategoricalBins | None:
-    if not own.categories:
+def _listed(feature_spec: FeatureSpec) -> CategoricalBins | None:
+    if not feature_spec.categories:
         return None
-    return CategoricalBins(own.categories, boolean=set(own.categories) in ({"0", "1"}, {"false", "true"}))
+    return CategoricalBins(
+        feature_spec.categories, boolean=set(feature_spec.categories) in ({"0", "1"}, {"false", "true"})
+    )
 
 
 def _counted(
     name: str,
     method: str,
-    own: FeatureSpec,
+    feature_spec: FeatureSpec,
     bins: Bins,
     column: Column,
     rows: _Rows,
     span: tuple[float, float] | None = None,
     grid: Grid | None = None,
 ) -> Feature:
-    cells = Cells.after(0, bins, grid)
-    counts = np.zeros((max(len(rows.sizes) - 1, 1), cells.grid.stop))
-    add_counts(counts, cells, bins, None, grid, column, rows.segment, rows.weights)
-    whole, *segments = (
-        Sample.of(size, row, cells)
-        for size, row in zip(rows.sizes, [counts.sum(axis=0), *counts], strict=False)
+    table = np.zeros((1, max(len(rows.sizes) - 1, 1), len(bins.labels) + 1))
+    grid_counts = np.zeros((1, grid.size if grid else 0))
+    add_counts(table, grid_counts, bins, None, grid, column, rows.segment, rows.weights)
+    counts = table[0, :, :-1]
+    whole = Sample(rows.sizes[0], tuple(counts.sum(axis=0).tolist()), tuple(grid_counts[0].tolist()))
+    segments = (Sample(size, tuple(row.tolist())) for size, row in zip(rows.sizes[1:], counts, strict=False))
+    return Feature(name, method, bins, whole, tuple(segments), span, feature_spec.points, grid)
+
+
+def _from_table(name: str, feature_spec: FeatureSpec, counts: tuple[float, ...]) -> Feature:
+    bins = _listed(feature_spec) or NumericBins(
+        given_edges(feature_spec.edges or (), feature_spec.closed, np.empty(0)), feature_spec.special
     )
-    return Feature(name, method, bins, whole, tuple(segments), span, own.points, grid)
-
-
-def _from_table(name: str, own: FeatureSpec, counts: tuple[float, ...]) -> Feature:
-    bins = _listed(own) or NumericBins(given_edges(own.edges or (), own.closed, np.empty(0)), own.special)
-    whole = Sample(own.sample_size or sum(counts), counts + (0.0,) * (len(bins.labels) - len(counts)))
-    return Feature(name, "edges" if own.edges else "categorical", bins, whole, points=own.points)
+    whole = Sample(
+        feature_spec.sample_size or sum(counts), counts + (0.0,) * (len(bins.labels) - len(counts))
+    )
+    return Feature(
+        name, "edges" if feature_spec.edges else "categorical", bins, whole, points=feature_spec.points
+    )

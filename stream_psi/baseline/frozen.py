@@ -1,16 +1,15 @@
 """A baseline: each feature's frozen bins, the counts that were in them, and the cells that hold new counts."""
 
-import hashlib
-import json
 from dataclasses import dataclass
 from functools import cached_property
 
-import msgspec
 import numpy as np
 from msgspec import Struct
 
 from stream_psi.baseline.bins import Bins, CategoricalBins, NumericBins
+from stream_psi.baseline.blocks import Block, Layout
 from stream_psi.baseline.grid import Grid
+from stream_psi.baseline.hashing import digest
 from stream_psi.events.columns import Floats, Ints, margins
 
 
@@ -18,16 +17,13 @@ class Sample(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True
     """A feature's `counts[bin]` and `grid_counts[cell]`, as sums of weights if the rows had any.
 
     `size` is the number of rows, or with weights their effective number, (sum w)^2 / sum w^2.
+    Only the whole population's `grid_counts` are used.
     """
 
     size: float
     counts: tuple[float, ...]
-    grid_counts: tuple[float, ...] = ()
-
-    @classmethod
-    def of(cls, size: float, counts: Floats | Ints, cells: "Cells") -> "Sample":
-        """From `counts[cell]`."""
-        return cls(size, tuple(counts[cells.bins].tolist()), tuple(counts[cells.grid].tolist()))
+    # Most are zero, and an integer zero takes a quarter of the memory of a float.
+    grid_counts: tuple[int | float, ...] = ()
 
 
 class Feature(Struct, frozen=True, dict=True, forbid_unknown_fields=True, omit_defaults=True):
@@ -56,6 +52,11 @@ class Feature(Struct, frozen=True, dict=True, forbid_unknown_fields=True, omit_d
         return np.array([s.counts for s in samples], float), np.array([s.size for s in samples], float)
 
     @cached_property
+    def expected_grid(self) -> Floats:
+        """The whole population's `grid_counts[cell]`."""
+        return np.array(self.whole.grid_counts, float)
+
+    @cached_property
     def limits(self) -> tuple[float, float] | None:
         """The range, with room for its ends to be rounded on their way here."""
         if self.range is None:
@@ -76,17 +77,34 @@ class Segments(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 @dataclass(frozen=True)
-class Cells:
-    """Where a feature is in `counts[segment, cell]`. Each event adds one to exactly one cell of `bins`."""
+class FeatureCells:
+    """Where one feature's blocks are in `counts[..., cell]`. Each method returns a view of those counts.
 
-    bins: slice
-    out_of_range: int
-    grid: slice
+    After its number of events, the feature's block has a row for each segment: a cell for each bin, and
+    one for the values that are also outside the baseline's range.
+    """
 
-    @classmethod
-    def after(cls, start: int, bins: Bins, grid: Grid | None) -> "Cells":
-        end = start + len(bins.labels)
-        return cls(slice(start, end), end, slice(end + 1, end + 1 + (grid.size if grid else 0)))
+    start: int
+    segments: int
+    bins: int
+    grid_start: int
+    grid_size: int
+
+    def events(self, counts: Ints) -> Ints:
+        return counts[..., self.start]
+
+    def table(self, counts: Ints) -> Ints:
+        """Returns `table[..., segment, column]`, whose columns are the bins and then out of range."""
+        cells = counts[..., self.start + 1 : self.start + 1 + self.segments * (self.bins + 1)]
+        return cells.reshape(*counts.shape[:-1], self.segments, self.bins + 1)
+
+    def grid(self, counts: Ints) -> Ints:
+        """Returns the density grid's cells, of which a feature without one has none."""
+        return counts[..., self.grid_start + 1 : self.grid_start + 1 + self.grid_size]
+
+    def grid_is_complete(self, counts: Ints) -> bool:
+        """Returns whether the grid saw every event, as it may not have if it was added after the feature."""
+        return bool(self.grid_size and counts[self.grid_start] == counts[self.start])
 
 
 class FrozenBaseline(Struct, frozen=True, dict=True, forbid_unknown_fields=True, omit_defaults=True):
@@ -97,18 +115,51 @@ class FrozenBaseline(Struct, frozen=True, dict=True, forbid_unknown_fields=True,
         if not 0 < len({feature.name for feature in self.features}) == len(self.features):
             raise ValueError("a baseline needs features, each with its own name")
 
-    @cached_property
-    def cells(self) -> tuple[Cells, ...]:
-        """In the order of `features`."""
-        cells: list[Cells] = []
-        for feature in self.features:
-            cells.append(Cells.after(cells[-1].grid.stop if cells else 0, feature.bins, feature.grid))
-        return tuple(cells)
-
     @property
-    def shape(self) -> tuple[int, int]:
-        """Of `counts[segment, cell]`. Without `segment_by` there is one segment."""
-        return len(self.segments.labels) if self.segments else 1, self.cells[-1].grid.stop
+    def segment_count(self) -> int:
+        """Without `segment_by`, all events are in one segment."""
+        return len(self.segments.labels) if self.segments else 1
+
+    @cached_property
+    def blocks(self) -> tuple[Block, ...]:
+        """Each feature's block, followed by that of its density grid if it has one."""
+        blocks = []
+        for feature in self.features:
+            name, grid = feature.name, feature.grid
+            size = 1 + self.segment_count * (len(feature.bins.labels) + 1)
+            blocks.append(
+                Block(digest(("feature", name, feature.bins, self.segments)), "", "feature", name, size)
+            )
+            if grid and isinstance(feature.bins, NumericBins):
+                # Special codes are kept out of the grid, so they are part of what its cells mean.
+                meaning = ("grid", name, grid.frame, grid.constants, feature.bins.special)
+                blocks.append(Block(digest(meaning), "", "grid", name, 1 + grid.size))
+        return tuple(blocks)
+
+    @cached_property
+    def layout(self) -> Layout:
+        """The layout of `counts[cell]`. It does not depend on the order of the features."""
+        return Layout.of(self.blocks)
+
+    @cached_property
+    def cells(self) -> tuple[FeatureCells, ...]:
+        """In the order of `features`."""
+        starts = {(block.kind, block.name): start for block, start in self.layout.starts.items()}
+        return tuple(
+            FeatureCells(
+                starts["feature", feature.name],
+                self.segment_count,
+                len(feature.bins.labels),
+                starts.get(("grid", feature.name), 0),
+                feature.grid.size if feature.grid else 0,
+            )
+            for feature in self.features
+        )
+
+    @cached_property
+    def event_cells(self) -> Ints:
+        """`event_cells[feature]` is the cell that holds the feature's number of events."""
+        return np.array([cells.start for cells in self.cells])
 
     @cached_property
     def columns(self) -> dict[str, bool]:
@@ -118,28 +169,11 @@ class FrozenBaseline(Struct, frozen=True, dict=True, forbid_unknown_fields=True,
 
     @cached_property
     def hash(self) -> str:
-        """Of the whole content."""
+        """The hash of the whole content."""
         return digest(self)
 
     @cached_property
     def bins_hash(self) -> str:
-        """Of what gives cells their meaning. Counts may be read under any baseline that shares it."""
+        """The hash of all the bins, in order, without their counts."""
         features = [(f.name, f.bins, f.grid.frame if f.grid else None) for f in self.features]
         return digest((features, self.segments))
-
-
-def digest(content: object) -> str:
-    """SHA-256 of the content as compact JSON with sorted keys, in which 5 and 5.0 are the same number."""
-    plain = msgspec.to_builtins(content)
-    return hashlib.sha256(
-        json.dumps(whole_numbers(plain), sort_keys=True, separators=(",", ":")).encode()
-    ).hexdigest()
-
-
-def whole_numbers(node: object) -> object:
-    """Plain JSON content with 5.0 turned to 5."""
-    if isinstance(node, dict):
-        return {key: whole_numbers(value) for key, value in node.items()}
-    if isinstance(node, list | tuple):
-        return [whole_numbers(value) for value in node]
-    return int(node) if isinstance(node, float) and node.is_integer() and abs(node) < 2**53 else node

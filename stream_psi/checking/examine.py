@@ -8,7 +8,7 @@ import numpy as np
 
 from stream_psi.baseline.bins import NumericBins
 from stream_psi.baseline.frozen import Feature
-from stream_psi.checking.guesses import Layout, format_advice
+from stream_psi.checking.guesses import MessageStructure, format_advice
 from stream_psi.config.durations import UNIT_MS
 from stream_psi.config.services import RegistrySettings
 from stream_psi.consumer.client import Records
@@ -18,6 +18,7 @@ from stream_psi.events import paths, time_checks
 from stream_psi.events.columns import DictionaryColumn, Floats, as_dictionary, label, number
 from stream_psi.events.times import PER_SECOND, times_ms
 from stream_psi.monitor import Monitor
+from stream_psi.pipeline.screening import screen
 
 # A smaller share of rejected events is a warning.
 FAILING_SHARE = 0.05
@@ -60,12 +61,19 @@ class Examination:
         self._monitor, self._settings, self._registry = monitor, monitor.settings, registry
         self._decoder, self._records, self._now_ms = decoder, records, now_ms
         self._events = self._decoder.decode(records.values)
+        self._screened = screen(
+            self._events,
+            records.timestamps_ms,
+            now_ms=now_ms,
+            max_skew_ms=monitor.settings.max_skew.ms,
+            keep_ms=monitor.keep_ms,
+        )
         self.events = len(self._events.messages)
         self.filtered = len(self._events.rejected.get("filtered", ()))
 
     @cached_property
-    def tallies(self) -> dict[str, FieldCounts]:
-        tallies = {}
+    def field_counts(self) -> dict[str, FieldCounts]:
+        field_counts = {}
         for name, column in self._events.columns.items():
             if isinstance(column, DictionaryColumn):
                 missing, invalid = _labels(column).count(None), 0
@@ -73,8 +81,8 @@ class Examination:
                 invalid = 0 if column.invalid is None else int(column.invalid.sum())
                 missing = int(np.isnan(column.values).sum()) - invalid
             path = self._settings.fields.get(name, name)
-            tallies[name] = FieldCounts(name, path, self.events - missing - invalid, missing, invalid)
-        return tallies
+            field_counts[name] = FieldCounts(name, path, self.events - missing - invalid, missing, invalid)
+        return field_counts
 
     def findings(self) -> Iterator[Finding]:
         yield from self._rejections()
@@ -82,14 +90,14 @@ class Examination:
             yield from self._filters()
             return
         features = {feature.name: feature for feature in self._monitor.baseline.features}
-        for tally in self.tallies.values():
-            yield from self._column(tally, features.get(tally.name))
+        for field_count in self.field_counts.values():
+            yield from self._column(field_count, features.get(field_count.name))
         yield from self._times()
 
     @cached_property
-    def _layout(self) -> Layout:
+    def _structure(self) -> MessageStructure:
         chosen = [self._records.values[at] for at in np.unique(self._events.messages)]
-        return Layout(self._decoder.format, self._settings.rows, chosen or self._records.values)
+        return MessageStructure(self._decoder.format, self._settings.rows, chosen or self._records.values)
 
     def _raw(self, path: str, *, filtered: bool) -> DictionaryColumn:
         update = {"fields": {path: path}, "time": None, "where": self._settings.where if filtered else {}}
@@ -102,7 +110,7 @@ class Examination:
         for reason, messages in rejected.items():
             advice = format_advice(self._settings, [self._records.values[at] for at in messages])
             if reason == "no_rows" or (reason == "not_an_object" and not self._settings.rows):
-                advice = advice or self._layout.rows_path()
+                advice = advice or self._structure.rows_path()
             partition, offset = (places[messages[0]] for places in self._records.locate())
             yield Finding(
                 total >= FAILING_SHARE * (total + self.events),
@@ -123,63 +131,61 @@ class Examination:
             if not seen or seen & wanted:
                 continue
             if seen == {None}:
-                text += f" No event has a value at {path}.{self._layout.path_for([path])}"
+                text += f" No event has a value at {path}.{self._structure.path_for([path])}"
             elif {str(name).casefold() for name in seen} & {str(name).casefold() for name in wanted}:
                 text += f" A value at {path} differs from a listed one only in letter case."
             else:
                 text += f" Events have {len(seen):,} distinct value(s) at {path}, and none is listed."
         yield Finding(True, text)
 
-    def _column(self, tally: FieldCounts, feature: Feature | None) -> Iterator[Finding]:
+    def _column(self, field_count: FieldCounts, feature: Feature | None) -> Iterator[Finding]:
         counts = np.array(feature.whole.counts) / sum(feature.whole.counts) if feature else None
-        if tally.missing == self.events:
-            taken = [other.path for other in self.tallies.values()]
+        if field_count.missing == self.events:
+            taken = [other.path for other in self.field_counts.values()]
             taken += [*self._settings.where, *([self._settings.time.field] if self._settings.time else [])]
-            guess = self._layout.path_for([tally.path, tally.name], taken)
-            steps = self._layout.likeliest([tally.path, tally.name], taken)
+            guess = self._structure.path_for([field_count.path, field_count.name], taken)
+            steps = self._structure.likeliest([field_count.path, field_count.name], taken)
             remedy = " Give its path under `fields`, or build the baseline with --exclude for it."
             usual = counts[feature.bins.missing] if feature and counts is not None else 0
             yield Finding(
                 bool(usual**self.events < _CHANCE),
-                f"{tally.name}: no event has a value at {tally.path}.{guess or remedy}",
-                {tally.name: paths.spell(steps)} if steps else {},
+                f"{field_count.name}: no event has a value at {field_count.path}.{guess or remedy}",
+                {field_count.name: paths.spell(steps)} if steps else {},
             )
         elif feature is None or counts is None:
             return
         elif isinstance(feature.bins, NumericBins):
-            if (excess := tally.invalid / self.events - counts[-1]) > 0:
+            if (excess := field_count.invalid / self.events - counts[-1]) > 0:
                 yield Finding(
                     bool(excess >= 0.5),
-                    f"{tally.name}: {tally.invalid:,} of the values at {tally.path} are not numbers. "
+                    f"{field_count.name}: {field_count.invalid:,} of the values at {field_count.path} are not numbers. "
                     "Check that the path leads to the number itself, with no unit or thousands separator.",
                 )
         else:
             other = feature.bins.missing - 1
-            unseen = (feature.bins.place(self._events.columns[tally.name]) == other).sum()
-            if unseen == tally.found and counts[other] < 0.5:
+            unseen = (feature.bins.place(self._events.columns[field_count.name]) == other).sum()
+            if unseen == field_count.found and counts[other] < 0.5:
                 yield Finding(
                     False,
-                    f"{tally.name}: no value at {tally.path} is one of the baseline's categories. "
+                    f"{field_count.name}: no value at {field_count.path} is one of the baseline's categories. "
                     "Check that both spell them alike, in the same letter case.",
                 )
 
     def _times(self) -> Iterator[Finding]:
         stamps = self._records.timestamps_ms[self._events.messages]
         times = stamps.astype(np.float64) if self._events.times_ms is None else self._events.times_ms
-        wrong = time_checks.invalid_times(times, stamps, self._now_ms, self._settings.max_skew.ms)
-        good = ~np.logical_or.reduce(list(wrong.values()))
         shift = self._shift_advice((times - stamps)[(stamps >= 0) & ~np.isnan(times)])
-        for reason, mask in wrong.items():
-            if mask.any():
+        accepted = self._screened.times_ms
+        for reason, explanation in time_checks.REASONS.items():
+            if rejected := len(self._screened.rejected.get(reason, ())):
                 yield Finding(
-                    bool((~good).mean() >= FAILING_SHARE),
-                    f"{mask.sum():,} rejected as {reason}: {time_checks.REASONS[reason]}."
-                    f"{self._time_advice() or shift}",
+                    self.events - len(accepted) >= FAILING_SHARE * self.events,
+                    f"{rejected:,} rejected as {reason}: {explanation}.{self._time_advice() or shift}",
                 )
-        if not good.any():
+        if not len(accepted):
             return
         longest = max(self._settings.windows, key=lambda window: window.size.ms)
-        age_ms = self._now_ms - times[good].max()
+        age_ms = self._now_ms - int(accepted.max())
         if age_ms > longest.size.ms + self._settings.delay.ms:
             yield Finding(
                 True,
@@ -189,7 +195,7 @@ class Examination:
                     or " Check that the producer is running; for past events, use `stream-psi backtest`."
                 ),
             )
-        elif shift and good.all():
+        elif shift and len(accepted) == self.events:
             yield Finding(False, shift.strip())
 
     def _time_advice(self) -> str:
@@ -198,7 +204,7 @@ class Examination:
             return " The time is the record's timestamp, since the monitor sets no `time`."
         column = self._raw(time.field, filtered=True)
         if not any(_labels(column)):
-            return f" No event has a value at {time.field}.{self._layout.path_for([time.field, 'time'])}"
+            return f" No event has a value at {time.field}.{self._structure.path_for([time.field, 'time'])}"
 
         def believable(unit: str | None) -> int:
             times = times_ms(column, unit, time.timezone)

@@ -18,7 +18,7 @@ _ROWS = 3
 _LEAVES = 5000
 
 
-class Layout:
+class MessageStructure:
     """The paths at which some of the messages hold values, as a monitor's config would write them."""
 
     def __init__(self, form: Format, rows: str | None, values: Sequence[bytes | None]) -> None:

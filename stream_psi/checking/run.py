@@ -9,7 +9,7 @@ from stream_psi.clock import Clock
 from stream_psi.config.root import Config
 from stream_psi.decoding.decoder import Decoder
 from stream_psi.monitor import Monitor, load_monitors
-from stream_psi.store.database import check_reachable
+from stream_psi.store.store import check_reachable
 
 _EMPTY_TOPIC = Finding(True, "The topic holds no committed messages. Check its name, and the producer.")
 
@@ -54,5 +54,5 @@ def check_monitors(config: Config) -> Iterator[MonitorCheck]:
             len(records.values),
             found.events,
             found.filtered,
-            tuple(found.tallies.values()),
+            tuple(found.field_counts.values()),
         )

@@ -5,6 +5,7 @@ import logging
 import queue
 import signal
 import sys
+from collections.abc import Callable
 from contextlib import closing, suppress
 from pathlib import Path
 from typing import Annotated
@@ -45,7 +46,7 @@ def run(config: Annotated[Path, typer.Argument(help="The YAML config.", metavar=
         gc.freeze()
         gc.set_threshold(100_000)
         log.info("The live page is at %s, and metrics are at %s/metrics", url, url)
-        while _next(signals) == signal.SIGHUP:
+        while _next(signals, service.check_running) == signal.SIGHUP:
             if reloaded := service.reload(read_config):
                 configure_logs(reloaded.log.format, reloaded.log.level)
         log.info("Stopping.")
@@ -57,8 +58,9 @@ def catch(signals: queue.SimpleQueue[int], *numbers: signal.Signals) -> None:
         signal.signal(number, lambda received, _: signals.put(received))
 
 
-def _next(signals: queue.SimpleQueue[int]) -> int:
+def _next(signals: queue.SimpleQueue[int], while_waiting: Callable[[], None]) -> int:
     # The kernel may hand a signal to any thread, and Python's handler then waits until this one wakes.
     while True:
+        while_waiting()
         with suppress(queue.Empty):
             return signals.get(timeout=0.25)

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import chain, compress
+from itertools import chain
 from typing import Protocol
 
 import numpy as np
 
-from stream_psi.events.columns import Ints
+from stream_psi.events.columns import Ints, Mask
 
 
 class PositionLost(Exception):
@@ -52,14 +52,12 @@ class Records:
         values = list(chain.from_iterable(part.values for part in parts))
         return Records(values, np.concatenate([part.timestamps_ms for part in parts]), locate)
 
-    def since(self, starts: Mapping[int, int]) -> "Records":
-        """Only the records at or past their partition's offset in `starts`."""
+    def at_or_after(self, starts: Mapping[int, int]) -> Mask:
+        """Returns whether each record is at or past its partition's offset in `starts`."""
         partitions, offsets = self.locate()
         floor = np.zeros(max(starts) + 1, np.int64)
         floor[list(starts)] = list(starts.values())
-        kept = offsets >= floor[partitions]
-        values = list(compress(self.values, kept.tolist()))
-        return Records(values, self.timestamps_ms[kept], lambda: (partitions[kept], offsets[kept]))
+        return np.asarray(offsets >= floor[partitions])
 
 
 class Client(Protocol):

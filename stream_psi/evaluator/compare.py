@@ -1,13 +1,13 @@
 """Counts against a baseline: every figure for every feature. Live and offline results both come from here."""
 
 from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 from msgspec.structs import replace
 
 from stream_psi.baseline.bins import NumericBins
-from stream_psi.baseline.count import events_in
-from stream_psi.baseline.frozen import Cells, Feature, FrozenBaseline, Sample
+from stream_psi.baseline.frozen import Feature, FeatureCells, FrozenBaseline, Sample
 from stream_psi.config.rules import BANDS, Rules
 from stream_psi.evaluator import movement
 from stream_psi.evaluator.density import density_psi
@@ -17,57 +17,81 @@ from stream_psi.evaluator.results import BinResult, Comparison, FeatureResult, S
 from stream_psi.events.columns import Ints
 
 
-def compare(baseline: FrozenBaseline, counts: Ints, rules: Rules) -> Comparison:
-    """`counts[segment, cell]` must hold at least one event."""
-    # Row 0 is the whole population, and each segment follows.
-    populations = np.vstack([counts.sum(axis=0), counts])
-    events = events_in(baseline, populations).tolist()
-    if not events[0]:
-        raise ValueError("there are no events to compare")
-    segments = baseline.segments.labels if baseline.segments else ()
-    measured = _measured(baseline, populations, rules)
-    results = [
-        _feature_result(feature, cells, measured[feature.name], populations[0], events, segments, rules)
+def compare(
+    baseline: FrozenBaseline, counts: Ints, rules: Rules, only: Collection[str] | None = None
+) -> Comparison:
+    """Compares `counts[cell]` with the baseline, for every feature or `only` those named.
+
+    A feature that has counted no events is left out, and at least one must be left in.
+    """
+    chosen = [
+        (feature, cells)
         for feature, cells in zip(baseline.features, baseline.cells, strict=True)
+        if cells.events(counts) and (only is None or feature.name in only)
     ]
+    if not chosen:
+        raise ValueError("there are no events to compare")
+    tables = {feature.name: _populations(cells, counts) for feature, cells in chosen}
+    measured = _measured([feature for feature, _ in chosen], tables, rules)
+    segments = baseline.segments.labels if baseline.segments else ()
+    results = []
+    for feature, cells in chosen:
+        grid_counts = cells.grid(counts) if cells.grid_is_complete(counts) else None
+        results.append(
+            _feature_result(
+                feature, measured[feature.name], tables[feature.name], grid_counts, segments, rules
+            )
+        )
     results.sort(key=lambda result: (-BANDS.index(result.band) if result.band in BANDS else 0, -result.psi))
-    return Comparison(events[0], tuple(results))
+    return Comparison(int(counts[baseline.event_cells].max()), tuple(results))
 
 
 def rebased(baseline: FrozenBaseline, counts: Ints) -> FrozenBaseline:
-    """The same bins, with `counts[segment, cell]` as what is expected. They must hold at least one event."""
-    populations = np.vstack([counts.sum(axis=0), counts]) if baseline.segments else counts
-    sizes = events_in(baseline, populations).tolist()
+    """Returns the same bins with `counts[cell]` as what is expected. A feature with no events is left as it is."""
     features = []
     for feature, cells in zip(baseline.features, baseline.cells, strict=True):
-        whole, *segments = (Sample.of(size, row, cells) for size, row in zip(sizes, populations, strict=True))
-        features.append(replace(feature, whole=whole, segments=tuple(segments)))
+        if cells.events(counts):
+            whole, *segments = (
+                Sample(sum(row), tuple(row)) for row in _populations(cells, counts)[:, :-1].tolist()
+            )
+            if cells.grid_is_complete(counts):
+                whole = replace(whole, grid_counts=tuple(cells.grid(counts).tolist()))
+            else:
+                whole = replace(whole, grid_counts=(0,) * cells.grid_size)
+            feature = replace(feature, whole=whole, segments=tuple(segments) if baseline.segments else ())
+        features.append(feature)
     return replace(baseline, features=tuple(features))
 
 
-def _measured(baseline: FrozenBaseline, populations: Ints, rules: Rules) -> dict[str, Measures]:
-    """Features of one shape and with the same thresholds go through the formula together."""
+def _populations(cells: FeatureCells, counts: Ints) -> Ints:
+    """Returns a feature's `table[population, column]`. Row 0 is the whole population, and each segment follows."""
+    table = cells.table(counts)
+    return np.concatenate([table.sum(axis=0, keepdims=True), table])
+
+
+def _measured(features: Sequence[Feature], tables: Mapping[str, Ints], rules: Rules) -> dict[str, Measures]:
+    """Applies the formula, in one call for all features of the same shape and thresholds."""
     alike = defaultdict(list)
-    for feature, cells in zip(baseline.features, baseline.cells, strict=True):
-        alike[feature.expected[0].shape, rules.thresholds_of(feature.name)].append((feature, cells))
+    for feature in features:
+        alike[feature.expected[0].shape, rules.thresholds_of(feature.name)].append(feature)
     measured: dict[str, Measures] = {}
     for ((rows, _), thresholds), group in alike.items():
-        expected, sizes = zip(*(feature.expected for feature, _ in group), strict=True)
-        counts = np.array([populations[:rows, cells.bins] for _, cells in group])
+        expected, sizes = zip(*(feature.expected for feature in group), strict=True)
+        counts = np.array([tables[feature.name][:rows, :-1] for feature in group])
         together = measure(expected, sizes, counts, thresholds, rules)
-        measured |= {feature.name: together.of(at) for at, (feature, _) in enumerate(group)}
+        measured |= {feature.name: together.of(at) for at, feature in enumerate(group)}
     return measured
 
 
 def _feature_result(
     feature: Feature,
-    cells: Cells,
     measures: Measures,
-    whole: Ints,
-    events: list[int],
+    table: Ints,
+    grid_counts: Ints | None,
     segments: tuple[str, ...],
     rules: Rules,
 ) -> FeatureResult:
+    events = table[:, :-1].sum(axis=1).tolist()
     known, psi, p_value = measures.known.tolist(), measures.psi.tolist(), measures.p_value.tolist()
     bands: list[Verdict] = [
         BANDS[band] if known[row] and events[row] >= rules.min_events else "insufficient_data"
@@ -75,7 +99,7 @@ def _feature_result(
     ]
     dof, scale = int(measures.dof[0]), float(measures.scale[0])
     expected, actual = measures.expected[0], measures.actual[0]
-    figures = (array.tolist() for array in (whole[cells.bins], expected, actual, measures.contributions[0]))
+    figures = (array.tolist() for array in (table[0, :-1], expected, actual, measures.contributions[0]))
     bins = tuple(map(BinResult, feature.bins.labels, feature.whole.counts, *figures))
     shift, direction = movement.shift_and_direction(feature, expected, actual, bands[0])
     leading = movement.drivers(bins)
@@ -95,11 +119,11 @@ def _feature_result(
         adjusted_psi=adjusted_psi(psi[0], dof, scale),
         missing_ratio=bins[feature.bins.missing].ratio,
         invalid_ratio=bins[-1].ratio if isinstance(feature.bins, NumericBins) else None,
-        out_of_range_ratio=int(whole[cells.out_of_range]) / events[0] if feature.range else None,
+        out_of_range_ratio=int(table[0, -1]) / events[0] if feature.range else None,
         shift=shift,
         direction=direction,
         score_shift=movement.score_shift(feature, expected, actual),
-        density_psi=_density(feature, whole[cells.grid]),
+        density_psi=_density(feature, grid_counts),
         distances={name: value for name, value in distances.items() if value is not None},
         drivers=tuple(bin.label for bin in leading),
         summary=movement.summary(
@@ -111,9 +135,9 @@ def _feature_result(
     )
 
 
-def _density(feature: Feature, counts: Ints) -> float | None:
-    if feature.grid is None or not isinstance(feature.bins, NumericBins):
+def _density(feature: Feature, counts: Ints | None) -> float | None:
+    if counts is None or feature.grid is None or not isinstance(feature.bins, NumericBins):
         return None
     whole = feature.whole
     size = whole.size * sum(whole.counts[: feature.bins.intervals]) / sum(whole.counts)
-    return density_psi(feature.grid, np.array(whole.grid_counts), size, counts.astype(np.float64))
+    return density_psi(feature.grid, feature.expected_grid, size, counts.astype(np.float64))

@@ -57,6 +57,11 @@ class FeatureResult:
     bins: tuple[BinResult, ...]
     segments: tuple[SegmentResult, ...]
 
+    @property
+    def events(self) -> int:
+        """A feature that was added later may have counted fewer events than the others."""
+        return sum(bin.count for bin in self.bins)
+
 
 @dataclass(frozen=True)
 class Comparison:

@@ -1,38 +1,110 @@
-"""Where a window lies, and how much of it was read."""
+"""The definition of a window: where it lies, how much of it was read, and what it may be compared with.
 
-from collections.abc import Iterable
+The live monitor asks about one window at a time, and `backtest` and `report` about thousands at once.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
 
 import numpy as np
 
-from stream_psi.events.columns import Ints
+from stream_psi.clock import Period
+from stream_psi.config.monitor import WindowSettings
+from stream_psi.events.columns import Floats, Ints, Mask
 
 
 def window_end(watermark_ms: int, delay_ms: int, step_ms: int) -> int:
-    """The last pane boundary that every partition has been read past, by `delay_ms` or more."""
+    """Returns the last pane boundary that every partition has been read past, by `delay_ms` or more."""
     return (watermark_ms - delay_ms) // step_ms * step_ms
 
 
-def coverage(period: tuple[int, int], step_ms: int, unread: Iterable[tuple[int, int]]) -> float:
-    """The share of a period's panes that no unread period touches.
+@dataclass(frozen=True)
+class PaneIndex:
+    """The panes that hold events. `starts_ms[pane]` rises.
 
-    >>> coverage((0, 100), 10, [(-50, 11), (15, 20), (95, 96)])
-    0.7
+    `events_before[pane]` is the number of events in all earlier panes. It has one more item, the total.
     """
-    first, end = period[0] // step_ms, period[1] // step_ms
-    touched, reached = 0, first
-    for start_ms, end_ms in sorted(unread):
-        start, stop = max(start_ms // step_ms, reached), min(-(-end_ms // step_ms), end)
-        if start < stop:
-            touched, reached = touched + stop - start, stop
-    return (end - first - touched) / (end - first)
+
+    starts_ms: Ints
+    events_before: Ints
+
+    @classmethod
+    def of(cls, starts_ms: Iterable[int], events: Iterable[int]) -> Self:
+        return cls(np.fromiter(starts_ms, np.int64), np.cumsum([0, *events]))
 
 
-def newest_holding(events_before: Ints, ends: Ints, enough: int) -> Ints:
-    """The first of the fewest panes before each of `ends` that hold `enough` events, or -1 if all hold fewer.
+@dataclass(frozen=True)
+class WindowSpans:
+    """Window i runs from `start_ms[i]` up to `end_ms[i]`, in panes of `step_ms`.
 
-    `events_before[pane]` is the number of events in all earlier panes, so it is one longer than the panes.
-
-    >>> newest_holding(np.array([0, 50, 60, 120]), np.array([1, 3]), 70).tolist()
-    [-1, 1]
+    With the events numbered in order of time, it holds those from `first[i]` up to `stop[i]`.
+    `gaps` are the periods from which events may be lacking.
     """
-    return np.asarray(np.searchsorted(events_before, events_before[ends] - enough, side="right") - 1)
+
+    step_ms: int
+    start_ms: Ints
+    end_ms: Ints
+    first: Ints
+    stop: Ints
+    gaps: Sequence[Period]
+
+    @property
+    def events(self) -> Ints:
+        return self.stop - self.first
+
+    @cached_property
+    def coverage(self) -> Floats:
+        """`coverage[i]`: the share of the window's panes that were read in full."""
+        return coverage(self.start_ms, self.end_ms, self.step_ms, self.gaps)
+
+    def can_be_reference(self, min_events: int) -> Mask:
+        """Returns whether each window may stand in for the baseline under `compare_to`: only a whole one may."""
+        return np.asarray((self.events >= min_events) & (self.coverage == 1))
+
+
+def window_spans(
+    window: WindowSettings, end_ms: Ints, panes: PaneIndex, gaps: Sequence[Period] = (), ago_ms: int = 0
+) -> WindowSpans:
+    """Returns the window as it stood `ago_ms` before each of these ends.
+
+    It reaches back by its `size`. With `events`, it stops as soon as its panes hold that many.
+
+    >>> window = WindowSettings(size="3s", step="1s", events=70)
+    >>> spans = window_spans(window, np.array([1000, 3000]), PaneIndex.of([0, 1000, 2000], [50, 10, 60]))
+    >>> spans.start_ms.tolist(), spans.events.tolist()
+    ([-2000, 1000], [50, 70])
+    """
+    end_ms = end_ms - ago_ms
+    start_ms = end_ms - window.size.ms
+    stop = panes.events_before[np.searchsorted(panes.starts_ms, end_ms)]
+    if window.events and len(panes.starts_ms):
+        oldest = np.searchsorted(panes.events_before, stop - window.events, side="right") - 1
+        start_ms = np.where(oldest < 0, start_ms, np.maximum(start_ms, panes.starts_ms[oldest]))
+    first = panes.events_before[np.searchsorted(panes.starts_ms, start_ms)]
+    return WindowSpans(window.step_ms, start_ms, end_ms, first, stop, gaps)
+
+
+def coverage(start_ms: Ints, end_ms: Ints, step_ms: int, gaps: Iterable[Period]) -> Floats:
+    """Returns the share of each period's panes that no gap touches.
+
+    >>> coverage(np.array([0, 20]), np.array([100, 90]), 10, [(-50, 11), (15, 20), (95, 96)]).tolist()
+    [0.7, 1.0]
+    """
+    first, stop = start_ms // step_ms, end_ms // step_ms
+    # The panes that gaps touch, as runs that do not overlap.
+    runs = np.array(
+        sorted((start // step_ms, -(-end // step_ms)) for start, end in gaps if start < end), np.int64
+    )
+    if not len(runs):
+        return np.ones(len(first))
+    run_stops = np.maximum.accumulate(runs[:, 1])
+    run_firsts = np.maximum(runs[:, 0], np.concatenate([runs[:1, 0], run_stops[:-1]]))
+    touched_through = np.cumsum(run_stops - run_firsts)
+
+    def touched_before(pane: Ints) -> Ints:
+        run = np.searchsorted(run_firsts, pane, side="right") - 1
+        return np.where(run < 0, 0, touched_through[run] - np.maximum(run_stops[run] - pane, 0))
+
+    return np.asarray((stop - first - touched_before(stop) + touched_before(first)) / (stop - first))

@@ -29,17 +29,24 @@ def _monitor(monitor: MonitorReport) -> dict[str, object]:
         "baseline_hash": monitor.baseline.hash,
         "segment_by": monitor.baseline.segments and monitor.baseline.segments.column,
         "min_events": monitor.rules.min_events,
-        "windows": list(map(_window, monitor.windows)),
+        "windows": [_window(window, monitor) for window in monitor.windows],
     }
 
 
-def _window(window: WindowReport) -> dict[str, object]:
+def _window(window: WindowReport, monitor: MonitorReport) -> dict[str, object]:
     earlier = {
         ago: {feature.feature: {"psi": feature.psi, "band": feature.band} for feature in comparison.features}
         for ago, comparison in window.earlier.items()
     }
     features = window.comparison.features if window.comparison else ()
-    return {**_fields(window, "comparison"), "features": features, "earlier": earlier}
+    judged = {result.feature for result in features}
+    unknown = [feature.name for feature in monitor.baseline.features if feature.name not in judged]
+    return {
+        **_fields(window, "comparison"),
+        "features": features,
+        "unknown_features": unknown,
+        "earlier": earlier,
+    }
 
 
 def _fields(part: Report | MonitorReport | WindowReport, *but: str) -> dict[str, object]:

@@ -1,4 +1,4 @@
-"""Reads one topic for all of its monitors: poll for a second, store, report, and again.
+"""Reads one topic for all of its monitors: poll for a second, store the counts, publish a report, and repeat.
 
 Whatever goes wrong, the remedy is the same: drop what was read, and go on from the stored offsets.
 """
@@ -13,6 +13,7 @@ from stream_psi.clock import Clock
 from stream_psi.config.services import RegistrySettings
 from stream_psi.consumer.client import Client, PositionLost, Records, Topic
 from stream_psi.consumer.watermarks import WatermarkTracker
+from stream_psi.decoding.decoder import TopicDecoder
 from stream_psi.errors import InputError, ServiceError
 from stream_psi.evaluator.hints import hints
 from stream_psi.events.time_checks import MAX_AHEAD_MS
@@ -20,8 +21,9 @@ from stream_psi.logs import Throttle
 from stream_psi.monitor import Monitor
 from stream_psi.pipeline.ingestor import Ingestor
 from stream_psi.pipeline.offsets import resolve_offsets
-from stream_psi.pipeline.window_evaluator import WindowEvaluator, unknown
-from stream_psi.store.series import PaneSeries, SeriesState
+from stream_psi.pipeline.window_evaluator import WindowEvaluator, unknown_report
+from stream_psi.store.database import NewerFormatError
+from stream_psi.store.series import BlockGroup
 from stream_psi.store.store import OffsetConflict, Store
 
 log = logging.getLogger(__name__)
@@ -36,7 +38,10 @@ _MAX_SETBACK_MS = MAX_AHEAD_MS // 2
 
 
 class TopicLoop:
-    """`reports` and `last_run_s` may be read from any thread, and `stop` set. All else belongs to one thread."""
+    """`reports`, `last_run_s` and `fatal` may be read from any thread, and `stop` set. All else belongs to one.
+
+    `fatal` is the error that ended the loop, in the one case where trying again cannot help.
+    """
 
     def __init__(
         self,
@@ -48,17 +53,25 @@ class TopicLoop:
     ) -> None:
         self._connect, self._store, self._clock = connect, store, clock
         self._throttle = Throttle(clock.steady_s)
-        self.intakes = [Ingestor(monitor, registry, self._throttle) for monitor in monitors]
-        self.reports = tuple(unknown(intake.monitor, intake.throughput) for intake in self.intakes)
+        self._decoder = TopicDecoder(
+            [(monitor.settings, monitor.baseline.columns) for monitor in monitors], registry
+        )
+        self.ingestors = [Ingestor(monitor, self._throttle) for monitor in monitors]
+        self.reports = tuple(
+            unknown_report(ingestor.monitor, ingestor.throughput) for ingestor in self.ingestors
+        )
+        self.fatal: ServiceError | None = None
         self.last_run_s = self._expired_s = clock.steady_s()
         self.stop = threading.Event()
         self._name = monitors[0].settings.topic
         self._epoch_ms = self._clock_epoch_ms()
         self._client: Client | None = None
         self._topic: Topic | None = None
-        self._placed = False
-        self._watches: list[WindowEvaluator] = []
-        self._progress = WatermarkTracker()
+        self._has_offsets = False
+        self._evaluators: list[WindowEvaluator] = []
+        # Each monitor's block groups, once the store has been reached.
+        self._groups: list[list[BlockGroup]] = []
+        self._watermarks = WatermarkTracker()
         self._ends: dict[int, int] = {}
 
     def open(self) -> None:
@@ -69,7 +82,7 @@ class TopicLoop:
 
     def run(self) -> None:
         while not self.stop.is_set():
-            # Each turn ends just after a whole second, which is where panes end.
+            # Each run ends just after a whole second, which is where panes end.
             if not self.run_once((1010 - self._clock.now_ms() % 1000) / 1000):
                 self.stop.wait(_RETRY_S)
         self.close()
@@ -78,13 +91,17 @@ class TopicLoop:
         """Reads, stores and reports once. Never raises, and says whether every service could be used."""
         try:
             self._check_clock()
-            client = self._client if self._client and self._placed else self._resume()
+            client = self._client if self._client and self._has_offsets else self._resume()
             self._read(client, self._clock.steady_s() + read_for_s)
-            self._store_counts(client)
+            self._commit(client)
             self._publish()
         except (PositionLost, OffsetConflict):
-            self._placed = False
+            self._has_offsets = False
             self.stop.wait(_REST_S)
+        except NewerFormatError as error:
+            self.fatal = error
+            self.stop.set()
+            return False
         except Exception as error:
             self._fail(error)
             return False
@@ -95,38 +112,54 @@ class TopicLoop:
     def close(self) -> None:
         if self._client:
             self._client.close()
-        self._client, self._placed = None, False
+        self._client, self._has_offsets = None, False
 
     def _resume(self) -> Client:
+        """Connects if need be, and seeks to the stored offsets."""
         client = self._client = self._client or self._connect()
         topic = client.describe()
         if self._topic is None or topic.id != self._topic.id:
             if self._topic:
                 log.warning("Topic %s was recreated. Its windows start again from the new topic.", self._name)
-            self._watches = [
-                WindowEvaluator(intake.monitor, self._store, topic.id) for intake in self.intakes
+            self._adopt_old_counts(topic)
+            self._evaluators = [
+                WindowEvaluator(ingestor.monitor, self._store, topic.id) for ingestor in self.ingestors
             ]
-            self._progress, self._ends = WatermarkTracker(), {}
+            self._watermarks, self._ends, self._groups = WatermarkTracker(), {}, []
         self._topic = topic
         owned = client.owned(topic.partitions)
         if not owned <= set(topic.partitions):
             raise PositionLost
-        states: list[dict[PaneSeries, SeriesState]] = []
-        for intake, watch in zip(self.intakes, self._watches, strict=True):
-            own, lost = resolve_offsets(
-                intake.monitor, watch.tracks, client, topic, owned, self._store, self._clock.now_ms()
+        all_states = []
+        for ingestor in self.ingestors:
+            states, lost = resolve_offsets(
+                ingestor.monitor, client, topic, owned, self._store, self._clock.now_ms()
             )
-            intake.throughput = replace(intake.throughput, lost=intake.throughput.lost + lost)
-            states.append(own)
-        positions = {p: min(state.offsets[p] for own in states for state in own.values()) for p in owned}
+            ingestor.throughput = replace(ingestor.throughput, lost=ingestor.throughput.lost + lost)
+            all_states.append(states)
+        self._groups = [list(states) for states in all_states]
+        positions = {
+            p: min(state.offsets[p] for states in all_states for state in states.values()) for p in owned
+        }
         client.seek(positions)
-        for intake, own in zip(self.intakes, states, strict=True):
-            intake.begin(own, positions)
-        self._placed = True
+        for ingestor, states in zip(self.ingestors, all_states, strict=True):
+            ingestor.begin(states, positions)
+        self._has_offsets = True
         log.info("Reading %d of the %d partitions of %s.", len(owned), len(topic.partitions), self._name)
         return client
 
+    def _adopt_old_counts(self, topic: Topic) -> None:
+        for monitor in (ingestor.monitor for ingestor in self.ingestors):
+            series = monitor.pane_series(topic.id).values()
+            if self._store.adopt(monitor.settings, monitor.baseline, monitor.layout, series):
+                log.warning(
+                    "%s: some history from before the state's upgrade was counted with another baseline. Start it "
+                    "once with the baseline of that time, and the features that have not changed will have it too.",
+                    monitor.name,
+                )
+
     def _read(self, client: Client, until_s: float) -> None:
+        """Polls, decodes and counts until the steady clock shows `until_s`."""
         gathered: list[Records] = []
         done = False
         while not done:
@@ -140,33 +173,42 @@ class TopicLoop:
             if gathered and (done or enough):
                 self._check_clock()
                 batch, gathered = Records.joined(gathered), []
-                for intake in self.intakes:
-                    intake.add(batch, self._clock.now_ms())
+                for ingestor, events in zip(self.ingestors, self._decoder.decode(batch.values), strict=True):
+                    ingestor.add(batch, events, self._clock.now_ms())
 
-    def _store_counts(self, client: Client) -> None:
+    def _commit(self, client: Client) -> None:
+        """Stores the new counts with their offsets and watermarks."""
         now_ms = self._clock.now_ms()
-        # Asked after the reading and before the storing, so that no record of a new topic joins the old one's.
+        # The topic is checked between reading and storing, so that no record of a new topic joins the old one's counts.
         topic = client.describe()
         if topic != self._topic:
             raise PositionLost
         self._ends = client.end_offsets(topic.partitions)
         positions = client.positions()
-        self._progress.note(now_ms, {partition: self._ends[partition] for partition in positions})
-        advances = [intake.advances(positions, self._progress) for intake in self.intakes]
-        self._store.advance([advance for own in advances for advance in own], now_ms)
-        for intake, own in zip(self.intakes, advances, strict=True):
-            intake.stored(own, positions)
-        self._progress.forget(positions)
+        self._watermarks.note(now_ms, {partition: self._ends[partition] for partition in positions})
+        by_monitor = [ingestor.checkpoints(positions, self._watermarks) for ingestor in self.ingestors]
+        self._store.commit([checkpoint for checkpoints in by_monitor for checkpoint in checkpoints], now_ms)
+        for ingestor, checkpoints in zip(self.ingestors, by_monitor, strict=True):
+            ingestor.committed(checkpoints, positions)
+        self._watermarks.forget(positions)
         client.commit(positions)
         if self._clock.steady_s() - self._expired_s >= _EXPIRE_EVERY_S:
             self._expired_s = self._clock.steady_s()
             self._store.expire(now_ms)
 
     def _publish(self) -> None:
-        states = self._store.states([track for watch in self._watches for track in watch.tracks])
+        """Replaces `reports` with the stored windows as they now stand."""
+        states = self._store.states([group for groups in self._groups for group in groups])
         reports = tuple(
-            watch.report(states, self._ends, intake.throughput, self._clock.now_ms())
-            for intake, watch in zip(self.intakes, self._watches, strict=True)
+            evaluator.report(
+                {group: states[group] for group in groups},
+                self._ends,
+                ingestor.throughput,
+                self._clock.now_ms(),
+            )
+            for ingestor, evaluator, groups in zip(
+                self.ingestors, self._evaluators, self._groups, strict=True
+            )
         )
         for before, report in zip(self.reports, reports, strict=True):
             for kind, hint in hints(before, report):
@@ -182,7 +224,7 @@ class TopicLoop:
         self.close()
         self._ends = {}
         # Other replicas may still be storing counts. If not, the last report goes stale by itself.
-        if self._watches:
+        if self._groups:
             with suppress(Exception):
                 self._publish()
         self.reports = tuple(replace(report, problem=problem) for report in self.reports)

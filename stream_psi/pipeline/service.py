@@ -66,8 +66,8 @@ class Service:
         for loop in loops:
             # The last reports stand until the new loop's first, so that no series breaks.
             loop.reports = tuple(last.get(report.monitor, report) for report in loop.reports)
-            for intake, report in zip(loop.intakes, loop.reports, strict=True):
-                intake.throughput = report.throughput
+            for ingestor, report in zip(loop.ingestors, loop.reports, strict=True):
+                ingestor.throughput = report.throughput
         self._config, self._loops, self._reload_ok = config, loops, True
         self._start_threads()
         log.info("Reloaded the config and baselines.")
@@ -82,6 +82,12 @@ class Service:
             healthy=all(steady_s - loop.last_run_s < HUNG_AFTER_S for loop in loops),
             reload_ok=self._reload_ok,
         )
+
+    def check_running(self) -> None:
+        """Raises the error that has stopped a loop for good, if there is one."""
+        for loop in self._loops:
+            if loop.fatal:
+                raise loop.fatal
 
     def close(self) -> None:
         """Nothing needs saving: whatever was read and not stored is read again at the next start."""

@@ -1,25 +1,26 @@
-"""One monitor's way out: stored counts become its report."""
+"""Turns one monitor's stored counts into its report."""
 
 from collections import deque
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import NamedTuple
 
 from stream_psi.accumulator.window_totals import WindowTotals
 from stream_psi.config.monitor import WindowSettings
 from stream_psi.config.rules import is_lagging, window_status
 from stream_psi.evaluator.compare import compare, rebased
 from stream_psi.evaluator.results import Comparison, MonitorReport, Throughput, TrendPoint, WindowReport
-from stream_psi.evaluator.window import coverage, window_end
+from stream_psi.evaluator.window import window_end
 from stream_psi.events.columns import Ints
 from stream_psi.monitor import Monitor
-from stream_psi.store.series import PaneSeries, SeriesState
+from stream_psi.store.series import BlockGroup, GroupState, PaneSeries
 from stream_psi.store.store import Store
 
 TREND_POINTS = 60
 
 
-def unknown(monitor: Monitor, throughput: Throughput) -> MonitorReport:
-    """The report of a monitor whose state has not been read."""
+def unknown_report(monitor: Monitor, throughput: Throughput) -> MonitorReport:
+    """Returns the report of a monitor whose state has not been read."""
     settings = monitor.settings
     windows = tuple(WindowReport(window.name, window.step_ms) for window in settings.windows)
     return MonitorReport(
@@ -34,78 +35,121 @@ def unknown(monitor: Monitor, throughput: Throughput) -> MonitorReport:
 
 
 class WindowEvaluator:
-    """Reads only the store, so that every replica reports the same."""
+    """Evaluates all of a monitor's windows. It reads only the store, so every replica reports the same."""
 
     def __init__(self, monitor: Monitor, store: Store, topic_id: str) -> None:
         self._monitor = monitor
-        by_step = monitor.tracks(topic_id)
-        self.tracks = tuple(by_step.values())
-        self._windows = [_Window(monitor, w, store, by_step[w.step_ms]) for w in monitor.settings.windows]
+        by_step = monitor.pane_series(topic_id)
+        self._windows = [
+            _SlidingWindow(monitor, window, store, by_step[window.step_ms])
+            for window in monitor.settings.windows
+        ]
 
     def report(
         self,
-        states: Mapping[PaneSeries, SeriesState],
+        states: Mapping[BlockGroup, GroupState],
         ends: Mapping[int, int],
         throughput: Throughput,
         now_ms: int,
     ) -> MonitorReport:
-        own = [states[track] for track in self.tracks]
-        lags = (sum(max(end - state.offsets.get(p, end), 0) for p, end in ends.items()) for state in own)
+        """`states` are those of the monitor's block groups, and `ends` the partitions' end offsets."""
+        lags = (
+            sum(max(end - state.offsets.get(p, end), 0) for p, end in ends.items())
+            for state in states.values()
+        )
         return replace(
-            unknown(self._monitor, throughput),
-            windows=tuple(window.report(states[window.track], now_ms) for window in self._windows),
-            watermark_ms=min(state.watermark_ms or 0 for state in own) or None,
-            last_event_ms=max(state.last_event_ms or 0 for state in own) or None,
+            unknown_report(self._monitor, throughput),
+            windows=tuple(window.report(states, now_ms) for window in self._windows),
+            watermark_ms=_watermark_ms(states),
+            last_event_ms=max(state.last_event_ms or 0 for state in states.values()) or None,
             lag_records=max(lags) if ends else None,
         )
 
 
-class _Window:
-    def __init__(self, monitor: Monitor, settings: WindowSettings, store: Store, track: PaneSeries) -> None:
-        self.track = track
-        self._monitor, self._settings = monitor, settings
-        self._totals = WindowTotals(store, track, monitor.baseline)
-        self._earlier = {ago: WindowTotals(store, track, monitor.baseline) for ago in settings.compare_to}
-        self._compared: dict[str, tuple[Ints, Ints | None, Comparison]] = {}
+def _watermark_ms(states: Mapping[BlockGroup, GroupState]) -> int | None:
+    return min(state.watermark_ms or 0 for state in states.values()) or None
+
+
+class _Compared(NamedTuple):
+    """A comparison, and all that it was worked out from."""
+
+    counts: Ints
+    reference: Ints | None
+    features: set[str]
+    comparison: Comparison
+
+
+class _SlidingWindow:
+    def __init__(self, monitor: Monitor, settings: WindowSettings, store: Store, series: PaneSeries) -> None:
+        self._monitor, self._settings, self._series = monitor, settings, series
+        self._totals = WindowTotals(store, series, monitor.layout, settings)
+        self._earlier = {
+            ago.text: WindowTotals(store, series, monitor.layout, settings, ago.ms)
+            for ago in settings.compare_to
+        }
+        self._compared: dict[str | None, _Compared] = {}
         self._trend: deque[TrendPoint] = deque(maxlen=TREND_POINTS)
 
-    def report(self, state: SeriesState, now_ms: int) -> WindowReport:
-        monitor, window, totals = self._monitor.settings, self._settings, self._totals
-        watermark_ms = state.watermark_ms
+    def report(self, monitor_states: Mapping[BlockGroup, GroupState], now_ms: int) -> WindowReport:
+        monitor, window = self._monitor.settings, self._settings
+        states = {group: state for group, state in monitor_states.items() if group.series == self._series}
+        watermark_ms = _watermark_ms(states)
         if watermark_ms is None or is_lagging(watermark_ms, now_ms, monitor.max_lag.ms):
             return WindowReport(
                 window.name, window.step_ms, watermark_ms=watermark_ms, trend=tuple(self._trend)
             )
-        end = window_end(watermark_ms, monitor.delay.ms, window.step_ms)
-        totals.move_to((end - window.size.ms, end), state.revision, window.events)
-        covered = coverage(totals.period, window.step_ms, state.unread)
-        status = window_status(totals.events, monitor.min_events, covered)
+
+        end_ms = window_end(watermark_ms, monitor.delay.ms, window.step_ms)
+        revision = min(state.revision for state in states.values())
+        gaps = [gap for state in states.values() for gap in state.gaps]
+        span = replace(self._totals.move_to(end_ms, revision), gaps=gaps)
+        events, covered = int(span.events[0]), float(span.coverage[0])
+        status = window_status(events, monitor.min_events, covered)
 
         comparison, earlier = None, {}
-        if status != "insufficient_data":
-            comparison = self._compare("", None)
-            for ago, then in self._earlier.items():
-                then.move_to((end - ago.ms - window.size.ms, end - ago.ms), state.revision, window.events)
-                if (
-                    then.events >= monitor.min_events
-                    and coverage(then.period, window.step_ms, state.unread) == 1
-                ):
-                    earlier[ago.text] = self._compare(ago.text, then.counts)
+        # A feature that was added lately may have too few events while the others have enough.
+        if judged := self._features_with_enough_events(self._totals.counts):
+            comparison = self._compare(judged)
+            for ago, totals in self._earlier.items():
+                then = totals.move_to(end_ms, revision)
+                whole = {
+                    block.name
+                    for group, state in states.items()
+                    if replace(then, gaps=state.gaps).can_be_reference(monitor.min_events)[0]
+                    for block in group.layout.blocks
+                    if block.kind == "feature"
+                }
+                if features := judged & whole & self._features_with_enough_events(totals.counts):
+                    earlier[ago] = self._compare(features, ago)
 
-        while self._trend and self._trend[-1].end_ms >= end:
+        while self._trend and self._trend[-1].end_ms >= end_ms:
             self._trend.pop()
         self._trend.append(
-            TrendPoint(end, {f.feature: f.psi for f in comparison.features} if comparison else {})
+            TrendPoint(end_ms, {f.feature: f.psi for f in comparison.features} if comparison else {})
         )
-        figures = (*totals.period, totals.events, covered, comparison, earlier)
+        figures = (int(span.start_ms[0]), end_ms, events, covered, comparison, earlier)
         return WindowReport(window.name, window.step_ms, status, watermark_ms, *figures, tuple(self._trend))
 
-    def _compare(self, name: str, expected: Ints | None) -> Comparison:
-        """Against the baseline or other counts. It is worked out again only when either side has changed."""
-        counts, last = self._totals.counts, self._compared.get(name)
-        if last is None or last[0] is not counts or last[1] is not expected:
+    def _features_with_enough_events(self, counts: Ints) -> set[str]:
+        baseline = self._monitor.baseline
+        enough = (counts[baseline.event_cells] >= self._monitor.rules.min_events).tolist()
+        return {
+            feature.name for feature, has_enough in zip(baseline.features, enough, strict=True) if has_enough
+        }
+
+    def _compare(self, features: set[str], ago: str | None = None) -> Comparison:
+        """Compares the window with the baseline, or with itself `ago`. Nothing is redone unless a side changed."""
+        counts, reference = self._totals.counts, self._earlier[ago].counts if ago else None
+        last = self._compared.get(ago)
+        if (
+            last is None
+            or last.counts is not counts
+            or last.reference is not reference
+            or last.features != features
+        ):
             baseline = (
-                self._monitor.baseline if expected is None else rebased(self._monitor.baseline, expected)
+                self._monitor.baseline if reference is None else rebased(self._monitor.baseline, reference)
             )
-            last = self._compared[name] = counts, expected, compare(baseline, counts, self._monitor.rules)
-        return last[2]
+            comparison = compare(baseline, counts, self._monitor.rules, only=features)
+            last = self._compared[ago] = _Compared(counts, reference, features, comparison)
+        return last.comparison

@@ -16,7 +16,7 @@ from stream_psi.events.columns import Columns
 
 def compare_chunks(baseline: FrozenBaseline, chunks: Iterable[Columns], rules: Rules) -> Comparison:
     check_features(baseline, rules.feature_thresholds)
-    counts = np.zeros(baseline.shape, np.int64)
+    counts = np.zeros(baseline.layout.size, np.int64)
     for chunk in chunks:
         counts += count(baseline, chunk)[0]
     if not counts.any():

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 import msgspec
 
-from stream_psi.baseline.frozen import whole_numbers
+from stream_psi.baseline.hashing import whole_numbers
 from stream_psi.evaluator.results import Comparison
 from stream_psi.readers.options import Grain
 from stream_psi.reports.records import records

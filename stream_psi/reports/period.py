@@ -1,5 +1,6 @@
 """A monitor's stored period judged as a whole and part by part: what a period's report is drawn from."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime, timedelta, tzinfo
@@ -14,6 +15,7 @@ from stream_psi.evaluator.psi_series import PsiSeries, series
 from stream_psi.evaluator.results import Comparison
 from stream_psi.events.columns import Ints
 from stream_psi.monitor import Monitor
+from stream_psi.readers.names import listed
 from stream_psi.store.history import History, read_history
 from stream_psi.store.store import Store
 
@@ -43,7 +45,7 @@ class PeriodReport:
         return datetime.fromtimestamp(inside_ms / 1000, self.zone).strftime(_PART_NAMES[self.interval])
 
     def cautions(self) -> Iterator[str]:
-        """What a reader must know before trusting the figures."""
+        """Yields what a reader must know before trusting the figures."""
         history, settings = self.history, self.monitor.settings
         if self.comparison is None:
             yield "No events are stored for this period, so its drift is unknown."
@@ -57,6 +59,7 @@ class PeriodReport:
             )
         if self.comparison and self.comparison.events < settings.min_events:
             yield f"There are fewer than {settings.min_events:,} events, which is too few to judge."
+        yield from self._incomplete_features()
         if history.inherited_hours:
             yield (
                 f"{history.inherited_hours:,} hour(s) were counted before the topic was recreated or the "
@@ -68,11 +71,28 @@ class PeriodReport:
                 "To see them, use a config that names that baseline."
             )
 
+    def _incomplete_features(self) -> Iterator[str]:
+        """Yields a sentence on the features that have fewer hours than the rest, having been added or changed."""
+        if self.comparison is None:
+            return
+        history, names_by_hours = self.history, defaultdict(list)
+        judged = {result.feature for result in self.comparison.features}
+        if unknown := [name for name in self.trends if name not in judged]:
+            yield f"No events are stored under the present bins of {listed(unknown)}, so drift there is unknown."
+        for name, share in zip(self.trends, history.feature_coverage.tolist(), strict=True):
+            if name in judged and share < history.coverage:
+                names_by_hours[round(share * len(history.hours))].append(name)
+        for hours, names in names_by_hours.items():
+            yield f"Only {hours:,} hour(s) were read in full under the present bins of {listed(names)}."
 
-def review(
+
+def period_report(
     store: Store, monitor: Monitor, period: Period, local: tzinfo, interval: Interval | None = None
 ) -> PeriodReport:
-    """By default the parts are the shortest that can be told apart in a chart, and mostly be judged."""
+    """Judges a monitor's stored counts over a period, as a whole and in parts of one `interval`.
+
+    The default interval is the shortest whose parts can be told apart in a chart, and mostly hold `min_events`.
+    """
     baseline, rules = monitor.baseline, monitor.rules
     if period[1] - period[0] > MAX_DAYS * _DAY_MS:
         raise InputError(f"A period is at most {MAX_DAYS:,} days. Check --from and --to.")
@@ -80,19 +100,21 @@ def review(
     for chosen in [interval] if interval else fitting:
         edges = _edges(period, chosen, local)
         history = read_history(store, monitor.name, baseline, monitor.settings.delay.ms, edges)
-        at = np.flatnonzero(history.events >= rules.min_events)
-        if 2 * len(at) >= np.count_nonzero(history.events) or history.events.sum() < rules.min_events:
+        judged = np.count_nonzero(history.events >= rules.min_events)
+        if 2 * judged >= np.count_nonzero(history.events) or history.events.sum() < rules.min_events:
             break
-    trends = {
-        feature.name: series(feature.name, at, feature.whole.counts, feature.whole.size, counts[at], rules)
-        for feature, counts in zip(baseline.features, history.parts, strict=True)
-    }
+    trends = {}
+    for feature, counts in zip(baseline.features, history.parts, strict=True):
+        at = np.flatnonzero(counts.sum(axis=1) >= rules.min_events)
+        trends[feature.name] = series(
+            feature.name, at, feature.whole.counts, feature.whole.size, counts[at], rules
+        )
     comparison = compare(baseline, history.counts, rules) if history.events.any() else None
     return PeriodReport(monitor, history, local, chosen, comparison, trends)
 
 
 def _edges(period: Period, interval: Interval, local: tzinfo) -> Ints:
-    """Counts are kept by the hour of UTC, so each edge is the start of the hour that it falls in."""
+    """Returns the edges of the parts. Counts are kept by the hour of UTC, so each moves back to a whole hour."""
     start, end = period[0] // HOUR_MS * HOUR_MS, period[1] // HOUR_MS * HOUR_MS
     end = max(end, start + HOUR_MS)
     if interval == "hour":

@@ -1,9 +1,11 @@
-"""Reviews as flat records for CSV: one for each feature, bin or segment, or for each feature over time."""
+"""Period reports as flat records for CSV: one for each feature, bin or segment, or for each feature over time."""
 
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from typing import Literal
 
 from stream_psi.config.rules import BANDS
+from stream_psi.evaluator.psi_series import PsiSeries
 from stream_psi.events.times import iso_times
 from stream_psi.readers.options import Grain
 from stream_psi.reports.period import PeriodReport
@@ -13,39 +15,52 @@ _ABOUT = ("monitor", "baseline_hash", "start", "end", "coverage")
 
 
 def period_records(
-    reviews: Sequence[PeriodReport], grain: Grain | Literal["time"]
+    reports: Sequence[PeriodReport], grain: Grain | Literal["time"]
 ) -> tuple[Sequence[str], Iterator[Sequence[object]]]:
-    """The column names, and the rows."""
+    """Returns the column names, and the rows."""
     if grain == "time":
         header = (*_ABOUT, "events", "feature", "psi", "band", "p_value")
-        return header, (row for review in reviews for row in _over_time(review))
+        return header, (row for report in reports for row in _over_time(report))
     # Monitors differ in their distances, and so in their columns.
-    rows = [row for review in reviews for row in _whole(review, grain)]
+    rows = [row for report in reports for row in _whole(report, grain)]
     names = list(dict.fromkeys([*_ABOUT, *(name for row in sorted(rows, key=len)[::-1] for name in row)]))
     return names, ([row.get(name) for name in names] for row in rows)
 
 
-def _whole(review: PeriodReport, grain: Grain) -> list[dict[str, object]]:
-    monitor, history = review.monitor, review.history
-    values = (monitor.name, monitor.baseline.hash, *iso_times(history.period), history.coverage)
-    about: dict[str, object] = dict(zip(_ABOUT, values, strict=True))
-    if review.comparison is None:
-        return [about | {"feature": name, "psi": None, "band": "insufficient_data"} for name in review.trends]
-    header, rows = records(review.comparison, grain)
-    return [about | dict(zip(header, row, strict=True)) for row in rows]
-
-
-def _over_time(review: PeriodReport) -> Iterator[tuple[object, ...]]:
-    monitor, history = review.monitor, review.history
-    times = iso_times(history.edges_ms)
-    trends = [
-        zip(s.psi.tolist(), s.band.tolist(), s.p_value.tolist(), strict=True) for s in review.trends.values()
+def _whole(report: PeriodReport, grain: Grain) -> list[dict[str, object]]:
+    """Returns the rows for the whole period. A feature with no counts has one row, which says so."""
+    monitor, history = report.monitor, report.history
+    about = {
+        name: dict(
+            zip(_ABOUT, (monitor.name, monitor.baseline.hash, *iso_times(history.period), share), strict=True)
+        )
+        for name, share in zip(report.trends, history.feature_coverage.tolist(), strict=True)
+    }
+    header, rows = records(report.comparison, grain) if report.comparison else ([], [])
+    judged = {result.feature for result in report.comparison.features} if report.comparison else set()
+    unknown = [name for name in about if name not in judged]
+    return [
+        *(about[str(row[0])] | dict(zip(header, row, strict=True)) for row in rows),
+        *(about[name] | {"feature": name, "psi": None, "band": "insufficient_data"} for name in unknown),
     ]
-    for part in zip(times, times[1:], history.part_coverage.tolist(), history.events.tolist(), strict=False):
-        head = (monitor.name, monitor.baseline.hash, *part)
-        for name, trend in zip(review.trends, trends, strict=True):
-            if part[-1] < monitor.rules.min_events:
-                yield (*head, name, None, "insufficient_data", None)
+
+
+def _over_time(report: PeriodReport) -> Iterator[tuple[object, ...]]:
+    """Yields a row for each part of the period and each feature, in order of time."""
+    monitor, history = report.monitor, report.history
+    times = iso_times(history.edges_ms)
+
+    def figures(feature: int, trend: PsiSeries) -> Iterator[tuple[object, ...]]:
+        judged = zip(trend.psi.tolist(), trend.band.tolist(), trend.p_value.tolist(), strict=True)
+        events = history.parts[feature].sum(axis=1).tolist()
+        for share, count in zip(history.part_coverage(feature).tolist(), events, strict=True):
+            if count < monitor.rules.min_events:
+                yield share, count, trend.feature, None, "insufficient_data", None
             else:
-                psi, band, p_value = next(trend)
-                yield (*head, name, psi, BANDS[band], p_value)
+                psi, band, p_value = next(judged)
+                yield share, count, trend.feature, psi, BANDS[band], p_value
+
+    by_feature = [figures(feature, trend) for feature, trend in enumerate(report.trends.values())]
+    for start, end in pairwise(times):
+        for rows in by_feature:
+            yield (monitor.name, monitor.baseline.hash, start, end, *next(rows))

@@ -22,7 +22,7 @@ def records(comparison: Comparison, grain: Grain) -> tuple[list[str], list[list[
         [
             result.feature,
             *(figure.value(result) for figure in figures),
-            comparison.events,
+            result.events,
             "; ".join(result.drivers),
             result.summary,
         ]

@@ -15,7 +15,7 @@ from stream_psi.errors import InputError
 from stream_psi.monitor import Monitor
 from stream_psi.monitor_choice import chosen_monitors
 from stream_psi.readers.options import Grain
-from stream_psi.reports.period import Interval, PeriodReport, review
+from stream_psi.reports.period import Interval, PeriodReport, period_report
 from stream_psi.reports.period_records import period_records
 from stream_psi.reports.spreadsheet import csv_bytes
 from stream_psi.store.store import Store
@@ -65,4 +65,4 @@ def _stored_reports(
 ) -> list[PeriodReport]:
     """Reads each monitor's period from the store, and judges it."""
     with closing(Store(config.state.get_secret_value(), create=False)) as store:
-        return [review(store, monitor, period, zone, every) for monitor in monitors]
+        return [period_report(store, monitor, period, zone, every) for monitor in monitors]

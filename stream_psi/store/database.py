@@ -1,6 +1,5 @@
-"""The state database: its tables, its format version, and all that differs between SQLite and PostgreSQL."""
+"""Connections to the state database and its transactions, for SQLite and PostgreSQL."""
 
-import os
 import sqlite3
 import time
 from collections.abc import Iterator
@@ -8,52 +7,22 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import sqlalchemy as sql
-from sqlalchemy import BigInteger, Column, Connection, Integer, LargeBinary, Table, Text
+from sqlalchemy import Connection
 from sqlalchemy.exc import ArgumentError, DBAPIError, SQLAlchemyError
 
 from stream_psi.errors import InputError, ServiceError, missing_extra
+from stream_psi.store.tables import FORMAT_VERSION, formats
 
-FORMAT_VERSION = 1
+MOVE_AWAY = "It was left as it is. Restore a backup, or move it away to count afresh from Kafka."
+
 _WAIT_S = 5
-_CREATION_LOCK = 0x73747073
-_MOVE_AWAY = "It was left as it is. Restore a backup, or move it away to count afresh from Kafka."
+# PostgreSQL's advisory lock on the format: writers share it, and a migration takes it alone.
+_FORMAT_LOCK = 0x73747073
+_VERSION = sql.select(formats.c.version)
 
-_schema = sql.MetaData()
-formats = Table("stream_psi_format", _schema, Column("version", Integer, nullable=False))
-tracks = Table(
-    "stream_psi_tracks",
-    _schema,
-    Column("id", Text, primary_key=True),
-    *(Column(name, Text, nullable=False) for name in ("monitor", "bins", "source", "topic_id")),
-    *(
-        Column(name, BigInteger, nullable=False)
-        for name in ("step_ms", "keep_ms", "replay_from_ms", "covered_from_ms", "written_ms", "revision")
-    ),
-    Column("last_event_ms", BigInteger),
-)
-progress = Table(
-    "stream_psi_progress",
-    _schema,
-    Column("track", Text, primary_key=True),
-    Column("partition", Integer, primary_key=True, autoincrement=False),
-    Column("next_offset", BigInteger, nullable=False),
-    Column("read_through_ms", BigInteger),
-)
-panes = Table(
-    "stream_psi_panes",
-    _schema,
-    Column("track", Text, primary_key=True),
-    Column("start_ms", BigInteger, primary_key=True, autoincrement=False),
-    Column("revision", BigInteger, nullable=False),
-    Column("counts", LargeBinary, nullable=False),
-)
-gaps = Table(
-    "stream_psi_gaps",
-    _schema,
-    Column("track", Text, nullable=False, index=True),
-    Column("start_ms", BigInteger, nullable=False),
-    Column("end_ms", BigInteger, nullable=False),
-)
+
+class NewerFormatError(ServiceError):
+    """A newer release has upgraded the state. Trying again cannot help."""
 
 
 class Database:
@@ -75,7 +44,7 @@ class Database:
             self.name = f"PostgreSQL database {address.database} on {address.host or 'this host'}"
             self._engine = _postgres_engine(address)
         try:
-            self._open(create=create)
+            self._check_file()
         except ServiceError:
             self.close()
             raise
@@ -90,6 +59,18 @@ class Database:
 
     @contextmanager
     def writing(self) -> Iterator[Connection]:
+        """A `transaction` on a state of the present format, which no migration can change until it ends."""
+        with self.transaction() as connection:
+            self.lock_format(connection, exclusive=False)
+            if self.check_version(connection) != FORMAT_VERSION:
+                raise ServiceError(
+                    f"The state ({self.name}) is no longer of format {FORMAT_VERSION}, as after restoring an old "
+                    "backup. Restart the monitor to upgrade it."
+                )
+            yield connection
+
+    @contextmanager
+    def transaction(self) -> Iterator[Connection]:
         """One transaction. On SQLite it excludes every other writer; on PostgreSQL it must lock its rows."""
         with self.reading() as connection:
             # A replica that freezes while it holds a lock is cut off, so that the others can go on.
@@ -105,26 +86,33 @@ class Database:
     def close(self) -> None:
         self._engine.dispose()
 
-    def _open(self, *, create: bool) -> None:
+    def lock_format(self, connection: Connection, *, exclusive: bool) -> None:
+        """Keeps migrations out until the transaction ends or, if `exclusive`, keeps everybody else out."""
+        if not self._sqlite:
+            connection.exec_driver_sql(
+                f"SELECT pg_advisory_xact_lock{'' if exclusive else '_shared'}({_FORMAT_LOCK})"
+            )
+
+    def check_version(self, connection: Connection) -> int | None:
+        """Returns the stored format version, unless it is from a newer release."""
+        version: int | None = connection.scalar(_VERSION)
+        if isinstance(version, int) and version > FORMAT_VERSION:
+            raise NewerFormatError(
+                f"The state ({self.name}) has format version {version}, from a newer release; this one reads "
+                f"version {FORMAT_VERSION}. It was left as it is. Upgrade stream-psi."
+            )
+        return version
+
+    def _check_file(self) -> None:
         with self.reading() as connection:
             if self._sqlite and connection.exec_driver_sql("PRAGMA quick_check(1)").scalar() != "ok":
-                raise ServiceError(f"The state file {self.name} is damaged. {_MOVE_AWAY}")
-            exists = self._has_tables(connection)
-        self.is_empty = not (exists or create)
-        if create and not exists:
-            with self.writing() as connection:
-                if not self._sqlite:
-                    connection.execute(sql.select(sql.func.pg_advisory_xact_lock(_CREATION_LOCK)))
-                if not self._has_tables(connection):
-                    _schema.create_all(connection)
-                    connection.execute(formats.insert().values(version=FORMAT_VERSION))
-        if self._sqlite and create:
-            self._use_write_ahead_log()
+                raise ServiceError(f"The state file {self.name} is damaged. {MOVE_AWAY}")
 
-    def _use_write_ahead_log(self) -> None:
+    def use_write_ahead_log(self) -> None:
+        """Lets SQLite's readers and its writer work side by side."""
         # This statement does not wait for a lock, and another replica may be starting at the same moment.
         deadline_s = time.monotonic() + _WAIT_S
-        while True:
+        while self._sqlite:
             try:
                 with self.reading() as connection:
                     connection.exec_driver_sql("PRAGMA journal_mode = WAL")
@@ -134,24 +122,11 @@ class Database:
                     raise
                 time.sleep(0.05)
 
-    def _has_tables(self, connection: Connection) -> bool:
-        """Refuses tables that this release cannot use."""
-        present = set(sql.inspect(connection).get_table_names()) & set(_schema.tables)
-        version = connection.scalar(sql.select(formats.c.version)) if formats.name in present else None
-        if isinstance(version, int) and version > FORMAT_VERSION:
-            raise ServiceError(
-                f"The state ({self.name}) has format version {version}, from a newer release; this one reads "
-                f"version {FORMAT_VERSION}. It was left as it is. Upgrade stream-psi."
-            )
-        if present and (version != FORMAT_VERSION or present != set(_schema.tables)):
-            raise ServiceError(f"The state ({self.name}) is damaged: part of it is missing. {_MOVE_AWAY}")
-        return bool(present)
-
     def _explain(self, error: SQLAlchemyError) -> str:
         cause = error.orig if isinstance(error, DBAPIError) else error
         code = getattr(cause, "sqlite_errorcode", 0) & 0xFF
         if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
-            return f"The state file {self.name} is damaged, or is not a database ({cause}). {_MOVE_AWAY}"
+            return f"The state file {self.name} is damaged, or is not a database ({cause}). {MOVE_AWAY}"
         remedy = "Check that the server is up, and the host, user and password in `state`."
         if code == sqlite3.SQLITE_BUSY:
             remedy = "Another process is holding it."
@@ -159,14 +134,6 @@ class Database:
             remedy = "Check that its folder exists, can be written to, and has free space."
         first_line = str(cause).partition("\n")[0]
         return f"Cannot use the state ({self.name}): {first_line}. {remedy}"
-
-
-def check_reachable(url: str) -> None:
-    """Raises if a monitor could not use this state. It writes nothing, and leaves a SQLite file unopened."""
-    if not url.startswith("sqlite"):
-        Database(url, create=False).close()
-    elif not os.access(folder := Path(url.removeprefix("sqlite:///")).parent, os.W_OK):
-        raise ServiceError(f"The state's folder {folder} does not exist, or cannot be written to.")
 
 
 def _sqlite_engine(address: sql.URL, *, create: bool) -> sql.Engine:

@@ -1,39 +1,48 @@
-"""A monitor's stored hourly counts over a period, and how far each hour can be vouched for."""
+"""A monitor's stored hourly counts over a period, and how completely each hour was read.
+
+History is put together block by block. The same hour of a feature may be stored more than once, for example
+before and after a change of `where`, so exactly one copy of it is chosen.
+"""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache, cached_property
 from typing import Literal, TypeAlias, get_args
 
 import numpy as np
 
-from stream_psi.baseline.count import events_in
+from stream_psi.baseline.blocks import Layout
 from stream_psi.baseline.frozen import FrozenBaseline
 from stream_psi.clock import HOUR_MS, Period
-from stream_psi.errors import ServiceError
-from stream_psi.evaluator.window import window_end
+from stream_psi.evaluator.window import coverage, window_end
 from stream_psi.events.columns import Floats, Indices, Ints, Mask
-from stream_psi.store.series import PaneSeries, SeriesState, unpack
-from stream_psi.store.store import OffsetConflict, Store
+from stream_psi.store.chunks import Chunk
+from stream_psi.store.format_1 import DenseLayout
+from stream_psi.store.pane_reader import PaneReader
+from stream_psi.store.series import StoredGroup
+from stream_psi.store.store import Store
 
 Reading: TypeAlias = Literal["read", "partly read", "not read", "not yet read"]
 
 READINGS: tuple[Reading, ...] = get_args(Reading)
 _READ, _PARTLY, _UNREAD, _NOT_YET = range(len(READINGS))
-_HOURS_AT_ONCE = 500
+_MOST_HOURS_AT_ONCE = 500
+_CELLS_AT_ONCE = 10_000_000
 
 
 @dataclass(frozen=True)
 class History:
-    """Part i of the period runs from `edges_ms[i]` to the next. `hours[hour]` indexes `READINGS`.
+    """Part i of the period runs from `edges_ms[i]` to the next edge.
 
-    `counts[segment, cell]` are the whole period's, and `parts[feature][part, bin]` the whole population's.
+    `feature_hours[feature, hour]` indexes `READINGS`. `counts[cell]` are the whole period's, and
+    `parts[feature][part, bin]` the whole population's in each part.
     `inherited_hours` were counted from an earlier topic or under other message settings.
-    `foreign_hours` have counts under other bins, which were not used.
+    `foreign_hours` have counts of one of the features under other bins, which were not used.
     """
 
     edges_ms: Ints
-    hours: Indices
+    feature_hours: Indices
     counts: Ints
     parts: tuple[Ints, ...]
     inherited_hours: int
@@ -43,83 +52,173 @@ class History:
     def period(self) -> Period:
         return int(self.edges_ms[0]), int(self.edges_ms[-1])
 
-    @property
+    @cached_property
+    def hours(self) -> Indices:
+        """`hours[hour]` indexes `READINGS`, for the feature that was read best in that hour."""
+        return np.asarray(self.feature_hours.min(axis=0))
+
+    @cached_property
     def events(self) -> Ints:
-        """`events[part]`."""
-        return np.asarray(self.parts[0].sum(axis=1))
+        """`events[part]`: the most that any feature counted."""
+        return np.asarray(np.max([counts.sum(axis=1) for counts in self.parts], axis=0))
 
     @property
     def coverage(self) -> float:
         return float((self.hours == _READ).mean())
 
     @property
-    def part_coverage(self) -> Floats:
+    def feature_coverage(self) -> Floats:
+        """`coverage[feature]`: the share of the hours that were read in full for it."""
+        return np.asarray((self.feature_hours == _READ).mean(axis=1))
+
+    def part_coverage(self, feature: int) -> Floats:
+        """Returns `coverage[part]` for one feature."""
         firsts = (self.edges_ms - self.edges_ms[0]) // HOUR_MS
-        return np.asarray(np.add.reduceat((self.hours == _READ).astype(float), firsts[:-1]) / np.diff(firsts))
+        read = (self.feature_hours[feature] == _READ).astype(float)
+        return np.asarray(np.add.reduceat(read, firsts[:-1]) / np.diff(firsts))
 
     def stretches(self) -> Iterator[tuple[Reading, Period]]:
-        """Each run of hours that were read alike."""
-        firsts = np.flatnonzero(np.diff(self.hours, prepend=-1)).tolist()
+        """Yields each run of hours that were read alike."""
+        firsts, start_ms = np.flatnonzero(np.diff(self.hours, prepend=-1)).tolist(), self.period[0]
         for first, stop in zip(firsts, [*firsts[1:], len(self.hours)], strict=True):
-            yield (
-                READINGS[self.hours[first]],
-                (self.period[0] + first * HOUR_MS, self.period[0] + stop * HOUR_MS),
-            )
+            yield READINGS[self.hours[first]], (start_ms + first * HOUR_MS, start_ms + stop * HOUR_MS)
+
+
+@dataclass(frozen=True)
+class _Copy:
+    """A stored block group that holds some of the baseline's blocks, as `holds[block]` says.
+
+    `complete[hour]` tells which hours it read in full, and `end_ms` how far it has read.
+    """
+
+    group: StoredGroup
+    reader: PaneReader
+    holds: Mask
+    complete: Mask
+    end_ms: int
 
 
 def read_history(
     store: Store, monitor: str, baseline: FrozenBaseline, delay_ms: int, edges_ms: Ints
 ) -> History:
-    """`edges_ms` are whole hours. Each hour comes from one track, since two may have counted the same events."""
-    period = int(edges_ms[0]), int(edges_ms[-1])
-    stored = store.hourly_tracks(monitor)
-    tracks = [track for track in stored if track.bins == baseline.bins_hash]
-    try:
-        states = store.states(tracks)
-    except OffsetConflict:
-        raise ServiceError("Old counts expired while they were being read. Run the command again.") from None
+    """Sums a monitor's hourly counts between `edges_ms`, which must be whole hours."""
+    layout, period = baseline.layout, (int(edges_ms[0]), int(edges_ms[-1]))
     starts = np.arange(*period, HOUR_MS)
-    ends = {track: window_end(states[track].watermark_ms or 0, delay_ms, HOUR_MS) for track in tracks}
-    read = {track: _vouched(states[track], starts) & (starts < ends[track]) for track in tracks}
-    hours = np.where(starts < max(ends.values(), default=period[1]), _UNREAD, _NOT_YET)
-    for own in read.values():
-        hours[own] = _READ
 
-    # The fine grids are left out of the parts, which may be thousands.
-    cells = np.concatenate([np.arange(own.bins.start, own.bins.stop) for own in baseline.cells])
-    counts, parts = np.zeros(baseline.shape, np.int64), np.zeros((len(edges_ms) - 1, len(cells)), np.int64)
-    part_of, inherited = np.searchsorted(edges_ms, starts, side="right") - 1, 0
-    for start, packed in _hours(store, tracks, period):
-        hour = (start - period[0]) // HOUR_MS
-        panes = {track: unpack(own, baseline.shape) for track, own in packed.items()}
-        whole = [track for track in panes if read[track][hour]]
-        track = whole[0] if whole else max(panes, key=lambda own: events_in(baseline, panes[own]).sum())
-        hours[hour] = _READ if whole and len({own.topic_id for own in panes}) == 1 else _PARTLY
-        counts += panes[track]
-        parts[part_of[hour]] += panes[track][:, cells].sum(axis=0)
-        inherited += track != tracks[0]
-    foreign = sum(1 for _ in _hours(store, [track for track in stored if track not in tracks], period))
-    splits = np.cumsum([len(feature.bins.labels) for feature in baseline.features])[:-1]
-    return History(edges_ms, hours, counts, tuple(np.split(parts, splits, axis=1)), inherited, foreign)
+    @cache
+    def load_layout(layout_id: str) -> Layout:
+        stored = store.layout(layout_id)
+        return stored.named_by(baseline) if isinstance(stored, DenseLayout) else stored
+
+    @cache
+    def is_foreign(layout_id: str) -> bool:
+        hashes = {block.name: block.bins_hash for block in layout.blocks if block.kind == "feature"}
+        stored = [block for block in load_layout(layout_id).blocks if block.kind == "feature"]
+        return not load_layout(layout_id).blocks or any(
+            hashes.get(b.name, b.bins_hash) != b.bins_hash for b in stored
+        )
+
+    all_series, copies = _stored_copies(store, monitor, layout, load_layout, delay_ms, starts)
+    hours = _hours_without_counts(copies, starts, len(layout.blocks))
+    newest = np.argmax([copy.holds for copy in copies], axis=0) if copies else np.zeros(0, np.intp)
+
+    # The parts may be thousands, so they keep only the bins of the whole population.
+    bin_cells = np.hstack([cells.table(np.arange(layout.size))[:, :-1] for cells in baseline.cells])
+    counts, parts = (
+        np.zeros(layout.size, np.int64),
+        np.zeros((len(edges_ms) - 1, bin_cells.shape[1]), np.int64),
+    )
+    part_of = np.searchsorted(edges_ms, starts, side="right") - 1
+    inherited = foreign = 0
+    for start_ms, chunks in _stored_hours(store, all_series, period, layout.size):
+        foreign += any(is_foreign(chunk.layout_id) for pane in chunks.values() for chunk in pane)
+        hour = (start_ms - period[0]) // HOUR_MS
+        if chosen := _choose_copies(copies, chunks, hour, layout):
+            pane, blocks, sources, complete = chosen
+            hours[blocks, hour] = np.where(complete, _READ, _PARTLY)
+            counts += pane
+            parts[part_of[hour]] += pane[bin_cells].sum(axis=0)
+            inherited += bool((sources != newest[blocks]).any())
+    splits = np.cumsum([cells.bins for cells in baseline.cells])[:-1]
+    feature_hours = hours[np.searchsorted(layout.bounds, baseline.event_cells)]
+    return History(
+        edges_ms, feature_hours, counts, tuple(np.split(parts, splits, axis=1)), inherited, foreign
+    )
 
 
-def _vouched(state: SeriesState, starts: Ints) -> Mask:
-    """`vouched[hour]`: whether no event of that hour can have been missed, once the track has read past it."""
-    vouched = starts >= 0
-    for start_ms, end_ms in state.unread:
-        vouched &= (starts + HOUR_MS <= start_ms) | (starts >= end_ms)
-    return np.asarray(vouched)
+def _stored_copies(
+    store: Store,
+    monitor: str,
+    layout: Layout,
+    load_layout: Callable[[str], Layout],
+    delay_ms: int,
+    starts: Ints,
+) -> tuple[set[str], list[_Copy]]:
+    """Returns the IDs of a monitor's hourly series, and the groups that hold wanted blocks, last written first."""
+    first_cells = {block.bins_hash: start for block, start in layout.starts.items()}
+    all_series, copies = set(), []
+    for group in store.hourly_groups(monitor):
+        all_series.add(group.series_id)
+        blocks, state = load_layout(group.layout_id).blocks, group.state
+        if targets := {
+            block: first_cells[block.bins_hash] for block in blocks if block.bins_hash in first_cells
+        }:
+            end_ms = window_end(state.watermark_ms or 0, delay_ms, HOUR_MS)
+            complete = (
+                (coverage(starts, starts + HOUR_MS, HOUR_MS, state.gaps) == 1)
+                & (starts >= 0)
+                & (starts < end_ms)
+            )
+            holds = np.isin(layout.bounds[:-1], list(targets.values()))
+            copies.append(_Copy(group, PaneReader(load_layout, targets), holds, complete, end_ms))
+    return all_series, copies
 
 
-def _hours(
-    store: Store, tracks: Sequence[PaneSeries], period: Period
-) -> Iterator[tuple[int, dict[PaneSeries, bytes]]]:
-    """Each hour that has counts, with every track's pane for it, in the tracks' order."""
-    for first in range(*period, _HOURS_AT_ONCE * HOUR_MS):
-        found: dict[int, dict[PaneSeries, bytes]] = defaultdict(dict)
-        for track in tracks:
-            for start, packed in store.panes(
-                track, (first, min(first + _HOURS_AT_ONCE * HOUR_MS, period[1]))
-            ):
-                found[start][track] = packed
+def _hours_without_counts(copies: Sequence[_Copy], starts: Ints, blocks: int) -> Indices:
+    """Returns `hours[block, hour]` as it is for the hours in which a block has no counts."""
+    hours = np.full((blocks, len(starts)), _UNREAD, np.int8)
+    for block, row in enumerate(hours):
+        if holders := [copy for copy in copies if copy.holds[block]]:
+            row[starts >= max(copy.end_ms for copy in holders)] = _NOT_YET
+            row[np.any([copy.complete for copy in holders], axis=0)] = _READ
+    return hours
+
+
+def _stored_hours(
+    store: Store, all_series: set[str], period: Period, cells: int
+) -> Iterator[tuple[int, dict[str, tuple[Chunk, ...]]]]:
+    """Yields the start of each hour that has counts, with its chunks in each series."""
+    span_ms = min(max(_CELLS_AT_ONCE // cells, 1), _MOST_HOURS_AT_ONCE) * HOUR_MS
+    for first_ms in range(*period, span_ms):
+        found: dict[int, dict[str, tuple[Chunk, ...]]] = defaultdict(dict)
+        for series in all_series:
+            for start_ms, chunks in store.panes(series, (first_ms, min(first_ms + span_ms, period[1]))):
+                found[start_ms][series] = chunks
         yield from found.items()
+
+
+def _choose_copies(
+    copies: Sequence[_Copy], chunks: dict[str, tuple[Chunk, ...]], hour: int, layout: Layout
+) -> tuple[Ints, Indices, Indices, Mask] | None:
+    """Takes each block of one hour from the newest copy that read the hour in full, or else from the fullest.
+
+    Returns the hour's `counts[cell]`, the blocks that have any, and for each of those the position of its
+    copy and whether it is complete. An hour in which the topic was recreated is never complete.
+    """
+    present = [at for at, copy in enumerate(copies) if copy.group.series_id in chunks]
+    if not present:
+        return None
+    panes = np.zeros((len(present), layout.size), np.int64)
+    for pane, at in zip(panes, present, strict=True):
+        for cells, values in copies[at].reader.parts(chunks[copies[at].group.series_id]):
+            pane[cells] += values
+    events = panes[:, layout.bounds[:-1]]
+    blocks = np.flatnonzero(events.any(axis=0))
+    complete = np.array([copies[at].complete[hour] for at in present])
+    if len(present) == 1:
+        return panes[0], blocks, np.array(present), complete
+    best = np.where(complete[:, None] & (events > 0), np.iinfo(np.int64).max, events).argmax(axis=0)
+    topics = np.array([copies[at].group.topic_id for at in present])
+    spans_topics = ((events > 0) & (topics[:, None] != topics[best])).any(axis=0)
+    counts = panes[np.repeat(best, np.diff(layout.bounds)), np.arange(layout.size)]
+    return counts, blocks, np.array(present)[best[blocks]], (complete[best] & ~spans_topics)[blocks]

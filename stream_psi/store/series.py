@@ -1,27 +1,28 @@
-"""A track: one monitor's panes of one length, with the offsets that they count up to.
+"""What the store keeps counts under, and what a writer hands to it.
 
-Each track has its own offsets, so a window added later can be filled from Kafka while the others keep theirs.
+A pane series holds one monitor's panes of one length. Its blocks of counts are divided into groups, and each
+group has its own Kafka offsets. Usually there is one group. A feature that is added later starts a second,
+which is filled from Kafka while the first skips the records that it has already counted.
 """
 
-import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
-import numpy as np
-
-from stream_psi.baseline.frozen import digest
+from stream_psi.baseline.blocks import Layout, SparseCounts
+from stream_psi.baseline.hashing import digest
 from stream_psi.clock import Period
-from stream_psi.errors import ServiceError
-from stream_psi.events.columns import Ints
 
 
 @dataclass(frozen=True)
 class PaneSeries:
-    """`source` is a hash of how messages become events. A change to anything but `keep_ms` is a new track."""
+    """One monitor's panes of length `step_ms`, each kept for `keep_ms`.
+
+    `source` is a hash of the settings that decide which events there are, and their times. A change to
+    anything but `keep_ms` makes another series.
+    """
 
     monitor: str
-    bins: str
     source: str
     topic_id: str
     step_ms: int
@@ -29,66 +30,77 @@ class PaneSeries:
 
     @cached_property
     def id(self) -> str:
-        return digest((self.monitor, self.bins, self.source, self.topic_id, self.step_ms))[:20]
+        return digest((self.monitor, self.source, self.topic_id, self.step_ms))[:20]
 
 
 @dataclass(frozen=True)
-class SeriesState:
-    """A track as stored. `unread` are the periods from which events may be lacking.
+class BlockGroup:
+    """Blocks of a series that have been counted up to the same offsets. A block is in exactly one group."""
 
-    A partition that is new to the track is read from `replay_from_ms`. `revision` rises whenever a pane does.
+    series: PaneSeries
+    layout: Layout
+
+    @property
+    def key(self) -> tuple[str, str]:
+        return self.series.id, self.layout.id
+
+
+@dataclass(frozen=True)
+class GroupState:
+    """How far a block group has been counted.
+
+    `offsets` has the next offset to read in each partition, and `watermarks` the time before which every
+    record of that partition has been read. A partition that has no offset yet is read from `replay_from_ms`.
+    `gaps` are the periods from which events may be lacking, starting with all time before counting began.
+    `revision` and `last_event_ms` are those of the series. The revision rises whenever a pane changes.
     """
 
     replay_from_ms: int
     revision: int
     last_event_ms: int | None
     offsets: Mapping[int, int]
-    read_through: Mapping[int, int | None]
-    unread: tuple[Period, ...]
+    watermarks: Mapping[int, int | None]
+    gaps: tuple[Period, ...]
 
     @property
     def watermark_ms(self) -> int | None:
-        """The time through which every partition has been read."""
-        times = [time for time in self.read_through.values() if time is not None]
-        return min(times) if times and len(times) == len(self.read_through) else None
+        """The time before which every partition has been read, or None while any has no watermark."""
+        times = [time for time in self.watermarks.values() if time is not None]
+        return min(times) if times and len(times) == len(self.watermarks) else None
+
+
+@dataclass(frozen=True)
+class StoredGroup:
+    """A block group as it is found in the store, where it may be from earlier settings or an earlier topic."""
+
+    series_id: str
+    topic_id: str
+    layout_id: str
+    state: GroupState
 
 
 @dataclass(frozen=True)
 class Checkpoint:
-    """One writer's step on one track, from the offsets `before` to those `after`.
+    """What one writer counted for a block group, between the offsets `before` and those `after`.
 
-    A partition that is in `after` alone is new. `panes` maps a pane's start to `counts[segment, cell]` to add.
-    Events from before `kept_from_ms` were left out.
+    A partition that is only in `after` is new. `panes` maps a pane's start to the counts to add to it, in
+    the group's layout. Events from before `kept_from_ms` were left out, because their panes have expired.
     """
 
-    track: PaneSeries
+    group: BlockGroup
     before: Mapping[int, int]
     after: Mapping[int, int]
-    read_through: Mapping[int, int] = field(default_factory=dict)
-    panes: Mapping[int, Ints] = field(default_factory=dict)
-    unread: tuple[Period, ...] = ()
+    watermarks: Mapping[int, int] = field(default_factory=dict)
+    panes: Mapping[int, SparseCounts] = field(default_factory=dict)
+    gaps: tuple[Period, ...] = ()
     last_event_ms: int | None = None
     kept_from_ms: int = 0
 
 
 def kept_from(keep_ms: int, step_ms: int, now_ms: int, last_event_ms: int) -> int:
-    """The start of the oldest pane to keep.
+    """Returns the start of the oldest pane to keep.
 
     The clock and the events must both say that a pane is old, so neither a wrong clock nor a wrong event
     can evict it.
     """
     return (min(now_ms, last_event_ms) - keep_ms) // step_ms * step_ms
-
-
-def pack(counts: Ints) -> bytes:
-    return zlib.compress(counts.astype("<i8", copy=False).tobytes(), 1)
-
-
-def unpack(packed: bytes, shape: tuple[int, ...]) -> Ints:
-    try:
-        return np.frombuffer(zlib.decompress(packed), "<i8").reshape(shape)
-    except (zlib.error, ValueError):
-        raise ServiceError(
-            "The state is damaged: a pane's counts fail their checksum. Restore a backup, or move the state "
-            "away to count afresh from Kafka."
-        ) from None

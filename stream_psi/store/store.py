@@ -1,206 +1,250 @@
-"""Counts and offsets, which change together or not at all."""
+"""The store: counts and Kafka offsets, which change together or not at all."""
 
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import asdict
+import os
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import ExitStack, closing
+from pathlib import Path
 from typing import Any
 
 import sqlalchemy as sql
 from sqlalchemy import Connection, Row, bindparam
-from sqlalchemy.dialects import postgresql, sqlite
 
+from stream_psi.baseline.blocks import Layout
+from stream_psi.baseline.frozen import FrozenBaseline
 from stream_psi.clock import HOUR_MS, Period
+from stream_psi.config.monitor import MonitorSettings
 from stream_psi.errors import ServiceError
-from stream_psi.store.database import Database, gaps, panes, progress, tracks
-from stream_psi.store.series import Checkpoint, PaneSeries, SeriesState, kept_from, pack, unpack
+from stream_psi.store import format_1, migrations, tables
+from stream_psi.store.chunks import Chunk, add_to_panes, read_panes
+from stream_psi.store.database import Database
+from stream_psi.store.groups import register_groups
+from stream_psi.store.layouts import load_layout
+from stream_psi.store.retention import expire_series
+from stream_psi.store.series import BlockGroup, Checkpoint, GroupState, PaneSeries, StoredGroup
+from stream_psi.store.tables import execute_many, gaps, groups, offsets
 
-# A track that nobody writes to keeps its offsets this long after its last pane has expired.
-_UNUSED_MS = 24 * HOUR_MS
-
-_ids: sql.BindParameter[Any] = bindparam("ids", expanding=True)
-_TRACKS = sql.select(tracks).where(tracks.c.id.in_(_ids))
-_LOCK_TRACKS = _TRACKS.order_by(tracks.c.id).with_for_update()
-_PROGRESS = sql.select(progress).where(progress.c.track.in_(_ids))
-_GAPS = sql.select(gaps).where(gaps.c.track.in_(_ids))
-_SET_TRACK = tracks.update().where(tracks.c.id == bindparam("of"))
-_SET_PROGRESS = progress.update().where(
-    progress.c.track == bindparam("of"), progress.c.partition == bindparam("at")
+_IDS: sql.BindParameter[Any] = bindparam("ids", expanding=True)
+_SERIES = sql.select(tables.series).where(tables.series.c.id.in_(_IDS))
+_LOCK_SERIES = _SERIES.order_by(tables.series.c.id).with_for_update()
+_GROUPS = (
+    sql.select(groups, tables.series.c.revision, tables.series.c.last_event_ms)
+    .join(tables.series, tables.series.c.id == groups.c.series)
+    .where(groups.c.series.in_(_IDS))
 )
-_SET_PANE = panes.update().where(panes.c.track == bindparam("of"), panes.c.start_ms == bindparam("at"))
-_PANES = sql.select(panes.c.start_ms, panes.c.counts).where(panes.c.track == bindparam("of"))
-_PANES_AT = _PANES.where(panes.c.start_ms.in_(_ids))
-_PANES_NOT_HELD = _PANES.where(
-    panes.c.start_ms >= bindparam("start"),
-    panes.c.start_ms < bindparam("end"),
-    (panes.c.revision > bindparam("seen"))
-    | (panes.c.start_ms < bindparam("held_start"))
-    | (panes.c.start_ms >= bindparam("held_end")),
-).order_by(panes.c.start_ms)
+_OFFSETS = sql.select(offsets).where(offsets.c.series.in_(_IDS))
+_GAPS = sql.select(gaps).where(gaps.c.series.in_(_IDS))
+_SET_SERIES = tables.series.update().where(tables.series.c.id == bindparam("of"))
+_SET_GROUP = groups.update().where(groups.c.series == bindparam("of"), groups.c.layout == bindparam("under"))
+_SET_OFFSET = offsets.update().where(
+    offsets.c.series == bindparam("of"),
+    offsets.c.layout == bindparam("under"),
+    offsets.c.partition == bindparam("at"),
+)
 
 
 class OffsetConflict(Exception):
-    """Another writer moved the offsets first, and nothing was written. Read on from the stored offsets."""
+    """Another writer moved the offsets or regrouped the blocks first, and nothing was written.
+
+    Register again, and read on from the stored offsets.
+    """
 
 
 class Store:
-    """Safe to share among threads, processes and hosts. A call that fails raises `ServiceError`."""
+    """Safe to share among threads, processes and hosts. A call that fails raises `ServiceError`.
+
+    With `create`, the state is made or upgraded as needed. Without it, the store is only for reading.
+    """
 
     def __init__(self, url: str, *, create: bool = True) -> None:
-        self._database = Database(url, create=create)
-        if self._database.is_empty:
-            self.close()
-            raise ServiceError(
-                f"The state ({self._database.name}) holds no counts yet. `stream-psi run` stores them."
-            )
+        with ExitStack() as cleanup:
+            self._database = cleanup.enter_context(closing(Database(url, create=create)))
+            if create:
+                migrations.upgrade(self._database)
+                self._database.use_write_ahead_log()
+            else:
+                self._database = migrations.readable(self._database, cleanup)
+            self._cleanup = cleanup.pop_all()
 
     def close(self) -> None:
-        self._database.close()
+        self._cleanup.close()
 
-    def register(self, track: PaneSeries, replay_from_ms: int, covered_from_ms: int, now_ms: int) -> None:
-        """Adds the track if it is new. If not, only its `keep_ms` changes."""
-        same = [tracks.c[name] == getattr(track, name) for name in ("monitor", "bins", "source", "step_ms")]
-        forerunners = sql.select(tracks.c.id).where(*same, tracks.c.topic_id != track.topic_id)
-        with self._database.writing() as connection:
-            # A recreated topic lacks what the old one held, however far back it is read.
-            if connection.scalar(forerunners):
-                covered_from_ms = now_ms
-            start = {"replay_from_ms": replay_from_ms, "covered_from_ms": covered_from_ms, "revision": 0}
-            insert = sqlite.insert if connection.dialect.name == "sqlite" else postgresql.insert
-            row = insert(tracks).values(id=track.id, written_ms=now_ms, **start, **asdict(track))
-            connection.execute(
-                row.on_conflict_do_update(index_elements=["id"], set_={"keep_ms": track.keep_ms})
-            )
+    def adopt(
+        self,
+        settings: MonitorSettings,
+        baseline: FrozenBaseline,
+        layout: Layout,
+        series: Collection[PaneSeries],
+    ) -> bool:
+        """Lets a monitor take over what it counted under format 1. Call it before `register`.
 
-    def advance(self, advances: Sequence[Checkpoint], now_ms: int) -> None:
-        """Applies all of them, but only if every stored offset is still the one that its advance began at."""
-        ids = {"ids": [advance.track.id for advance in advances]}
+        Returns whether some of its history is still under a baseline that no start has had.
+        """
         with self._database.writing() as connection:
-            rows = {row.id: row for row in connection.execute(_LOCK_TRACKS, ids)}
-            stored = {(row.track, row.partition): row for row in connection.execute(_PROGRESS, ids)}
-            if len(rows) < len(advances):
+            format_1.adopt(connection, settings, baseline, layout, series)
+            return format_1.has_unnamed_history(connection, settings.name)
+
+    def register(
+        self, series: PaneSeries, layout: Layout, replay_from_ms: int, covered_from_ms: int, now_ms: int
+    ) -> list[BlockGroup]:
+        """Returns the groups of the series that hold the layout's blocks.
+
+        Blocks that are already stored keep their counts and offsets. The others form a new group, which is
+        to be read from `replay_from_ms`, and will lack no event from `covered_from_ms` on.
+        """
+        with self._database.writing() as connection:
+            return register_groups(connection, series, layout, replay_from_ms, covered_from_ms, now_ms)
+
+    def commit(self, checkpoints: Sequence[Checkpoint], now_ms: int) -> None:
+        """Applies all the checkpoints in one transaction.
+
+        Raises `OffsetConflict` unless every stored offset is still the one that its checkpoint began at.
+        """
+        ids = {"ids": list({checkpoint.group.series.id for checkpoint in checkpoints})}
+        with self._database.writing() as connection:
+            series = {row.id: row for row in connection.execute(_LOCK_SERIES, ids)}
+            stored = {(row.series, row.layout): row for row in connection.execute(_GROUPS, ids)}
+            if any(checkpoint.group.key not in stored for checkpoint in checkpoints):
                 raise OffsetConflict
-            moved, added, written = [], [], []
-            for advance in advances:
-                track = advance.track.id
-                for partition, offset in advance.after.items():
-                    row = stored.get((track, partition))
-                    if (row.next_offset if row else None) != advance.before.get(partition):
-                        raise OffsetConflict
-                    time = advance.read_through.get(partition, row.read_through_ms if row else None)
-                    values = {"next_offset": offset, "read_through_ms": time}
-                    if row:
-                        moved.append({"of": track, "at": partition, **values})
-                    else:
-                        added.append({"track": track, "partition": partition, **values})
-                written.append(_track_after(advance, rows[track], now_ms))
-                _add_panes(connection, advance, rows[track].revision + 1)
-            unread = [
-                {"track": a.track.id, "start_ms": s, "end_ms": e} for a in advances for s, e in a.unread
-            ]
-            _execute(connection, _SET_TRACK, written)
-            _execute(connection, _SET_PROGRESS, moved)
-            _execute(connection, progress.insert(), added)
-            _execute(connection, gaps.insert(), unread)
+            _move_offsets(connection, checkpoints, connection.execute(_OFFSETS, ids).all())
+            for checkpoint in checkpoints:
+                add_to_panes(connection, checkpoint, series[checkpoint.group.series.id].revision + 1)
+            _update_groups(connection, checkpoints, stored, now_ms)
+            _update_series(connection, checkpoints, series, now_ms)
 
-    def states(self, wanted: Collection[PaneSeries]) -> dict[PaneSeries, SeriesState]:
-        """Raises `OffsetConflict` if one of them has been deleted."""
-        ids = {"ids": [track.id for track in wanted]}
-        # Progress comes first: whatever it vouches for was stored with it or before it.
-        with self._database.reading() as connection:
-            places = connection.execute(_PROGRESS, ids).all()
-            holes = connection.execute(_GAPS, ids).all()
-            rows = {row.id: row for row in connection.execute(_TRACKS, ids)}
-        if len(rows) < len(wanted):
+    def states(self, wanted: Collection[BlockGroup]) -> dict[BlockGroup, GroupState]:
+        """Raises `OffsetConflict` if one of the groups has been split or deleted."""
+        states = self._states({group.series.id for group in wanted})
+        if any(group.key not in states for group in wanted):
             raise OffsetConflict
-        return {
-            track: SeriesState(
-                rows[track.id].replay_from_ms,
-                rows[track.id].revision,
-                rows[track.id].last_event_ms,
-                {row.partition: row.next_offset for row in places if row.track == track.id},
-                {row.partition: row.read_through_ms for row in places if row.track == track.id},
-                (
-                    (0, rows[track.id].covered_from_ms),
-                    *((r.start_ms, r.end_ms) for r in holes if r.track == track.id),
-                ),
-            )
-            for track in wanted
-        }
+        return {group: states[group.key] for group in wanted}
+
+    def hourly_groups(self, monitor: str) -> list[StoredGroup]:
+        """Returns every group of a monitor's hourly panes, the last written first."""
+        query = (
+            sql.select(groups.c.layout, tables.series)
+            .join(tables.series, tables.series.c.id == groups.c.series)
+            .where(tables.series.c.monitor == monitor, tables.series.c.step_ms == HOUR_MS)
+            .order_by(groups.c.written_ms.desc())
+        )
+        with self._database.reading() as connection:
+            rows = connection.execute(query).all()
+        states = self._states({row.id for row in rows})
+        if any((row.id, row.layout) not in states for row in rows):
+            raise ServiceError("The stored counts were regrouped while they were being read. Try again.")
+        return [StoredGroup(row.id, row.topic_id, row.layout, states[row.id, row.layout]) for row in rows]
 
     def panes(
-        self, track: PaneSeries, period: Period, held: Period = (0, 0), revision: int = 0
-    ) -> Iterator[tuple[int, bytes]]:
-        """The start and packed counts of each pane in `period`, oldest first.
+        self, series_id: str, period: Period, held: Period = (0, 0), revision: int = 0
+    ) -> list[tuple[int, tuple[Chunk, ...]]]:
+        """Returns the start and the chunks of each pane in `period`, oldest first.
 
         A caller that has the panes of `held` as of `revision` is spared those that have not changed.
         """
-        bounds = dict(zip(("start", "end", "held_start", "held_end"), (*period, *held), strict=True))
         with self._database.reading() as connection:
-            yield from connection.execute(_PANES_NOT_HELD, {"of": track.id, "seen": revision, **bounds})
+            return list(read_panes(connection, series_id, period, held, revision))
 
-    def hourly_tracks(self, monitor: str) -> list[PaneSeries]:
-        """Every track of hourly panes that is stored for a monitor, the last written first."""
-        columns = [tracks.c[name] for name in PaneSeries.__dataclass_fields__]
-        query = sql.select(*columns).where(tracks.c.monitor == monitor, tracks.c.step_ms == HOUR_MS)
+    def layout(self, layout_id: str) -> Layout:
         with self._database.reading() as connection:
-            return [
-                PaneSeries(*row) for row in connection.execute(query.order_by(tracks.c.written_ms.desc()))
-            ]
+            return load_layout(connection, layout_id)
 
     def expire(self, now_ms: int) -> None:
-        """Deletes the panes that are past keeping, on every track, and then tracks that have fallen out of use."""
+        """Deletes the panes that are past keeping in every series, and then what has fallen out of use."""
         with self._database.reading() as connection:
-            known = connection.execute(sql.select(tracks.c.id, tracks.c.last_event_ms)).all()
+            known = connection.execute(sql.select(tables.series.c.id, tables.series.c.last_event_ms)).all()
         last_event_ms = max((row.last_event_ms or 0 for row in known), default=0)
-        for track, _ in known:
+        for series_id, _ in known:
             with self._database.writing() as connection:
-                for row in connection.execute(_LOCK_TRACKS, {"ids": [track]}).all():
-                    _expire_track(connection, row, kept_from(row.keep_ms, row.step_ms, now_ms, last_event_ms))
+                for row in connection.execute(_LOCK_SERIES, {"ids": [series_id]}).all():
+                    expire_series(connection, row, now_ms, last_event_ms)
 
-
-def _execute(connection: Connection, statement: sql.Executable, rows: list[dict[str, Any]]) -> None:
-    if rows:
-        connection.execute(statement, rows)
-
-
-def _track_after(advance: Checkpoint, row: Row[Any], now_ms: int) -> dict[str, Any]:
-    last_event_ms = max(row.last_event_ms or 0, advance.last_event_ms or 0)
-    # Neither time may stay in the future once a clock that jumped ahead has been put right.
-    return {
-        "of": row.id,
-        "revision": row.revision + bool(advance.panes),
-        "last_event_ms": min(last_event_ms, now_ms) or None,
-        "covered_from_ms": min(max(row.covered_from_ms, advance.kept_from_ms), now_ms),
-        "written_ms": now_ms,
-    }
-
-
-def _add_panes(connection: Connection, advance: Checkpoint, revision: int) -> None:
-    track, starts = advance.track.id, sorted(advance.panes)
-    # Both databases limit the values in one statement.
-    for first in range(0, len(starts), 500):
-        some = starts[first : first + 500]
-        stored = {
-            row.start_ms: row.counts for row in connection.execute(_PANES_AT, {"of": track, "ids": some})
+    def _states(self, series_ids: Collection[str]) -> dict[tuple[str, str], GroupState]:
+        ids = {"ids": list(series_ids)}
+        places, holes = defaultdict(list), defaultdict(list)
+        # Offsets are read first: any gap or count below them was stored with them or before them.
+        with self._database.reading() as connection:
+            for row in connection.execute(_OFFSETS, ids):
+                places[row.series, row.layout].append(row)
+            for row in connection.execute(_GAPS, ids):
+                holes[row.series, row.layout].append((row.start_ms, row.end_ms))
+            rows = {(row.series, row.layout): row for row in connection.execute(_GROUPS, ids)}
+        return {
+            key: GroupState(
+                row.replay_from_ms,
+                row.revision,
+                row.last_event_ms,
+                {place.partition: place.next_offset for place in places[key]},
+                {place.partition: place.watermark_ms for place in places[key]},
+                ((0, row.covered_from_ms), *holes[key]),
+            )
+            for key, row in rows.items()
         }
-        changed, added = [], []
-        for start in some:
-            counts = advance.panes[start]
-            if start in stored:
-                total = pack(counts + unpack(stored[start], counts.shape))
-                changed.append({"of": track, "at": start, "revision": revision, "counts": total})
+
+
+def check_reachable(url: str) -> None:
+    """Raises if a monitor could not use this state. It writes nothing, and leaves a SQLite file unopened."""
+    if not url.startswith("sqlite"):
+        with closing(Database(url, create=False)) as database:
+            migrations.stored_version(database)
+    elif not os.access(folder := Path(url.removeprefix("sqlite:///")).parent, os.W_OK):
+        raise ServiceError(f"The state's folder {folder} does not exist, or cannot be written to.")
+
+
+def _move_offsets(
+    connection: Connection, checkpoints: Sequence[Checkpoint], rows: Sequence[Row[Any]]
+) -> None:
+    """Compares each stored offset with the one that its checkpoint began at, and sets the new one."""
+    stored = {(row.series, row.layout, row.partition): row for row in rows}
+    moved, added = [], []
+    for checkpoint in checkpoints:
+        series_id, layout_id = checkpoint.group.key
+        for partition, offset in checkpoint.after.items():
+            row = stored.get((series_id, layout_id, partition))
+            if (row.next_offset if row else None) != checkpoint.before.get(partition):
+                raise OffsetConflict
+            watermark_ms = checkpoint.watermarks.get(partition, row.watermark_ms if row else None)
+            values = {"next_offset": offset, "watermark_ms": watermark_ms}
+            if row:
+                moved.append({"of": series_id, "under": layout_id, "at": partition, **values})
             else:
-                added.append(
-                    {"track": track, "start_ms": start, "revision": revision, "counts": pack(counts)}
-                )
-        _execute(connection, _SET_PANE, changed)
-        _execute(connection, panes.insert(), added)
+                added.append({"series": series_id, "layout": layout_id, "partition": partition, **values})
+    execute_many(connection, _SET_OFFSET, moved)
+    execute_many(connection, offsets.insert(), added)
 
 
-def _expire_track(connection: Connection, row: Row[Any], horizon_ms: int) -> None:
-    connection.execute(panes.delete().where(panes.c.track == row.id, panes.c.start_ms < horizon_ms))
-    connection.execute(gaps.delete().where(gaps.c.track == row.id, gaps.c.end_ms <= horizon_ms))
-    if horizon_ms > row.covered_from_ms:
-        connection.execute(_SET_TRACK, {"of": row.id, "covered_from_ms": horizon_ms})
-    if row.written_ms < horizon_ms - _UNUSED_MS:
-        for column in (panes.c.track, gaps.c.track, progress.c.track, tracks.c.id):
-            connection.execute(column.table.delete().where(column == row.id))
+def _update_groups(
+    connection: Connection,
+    checkpoints: Sequence[Checkpoint],
+    stored: Mapping[tuple[str, str], Row[Any]],
+    now_ms: int,
+) -> None:
+    updated, new_gaps = [], []
+    for checkpoint in checkpoints:
+        series_id, layout_id = key = checkpoint.group.key
+        # This time must not stay in the future once a clock that jumped ahead has been put right.
+        covered_from_ms = min(max(stored[key].covered_from_ms, checkpoint.kept_from_ms), now_ms)
+        updated.append(
+            {"of": series_id, "under": layout_id, "covered_from_ms": covered_from_ms, "written_ms": now_ms}
+        )
+        for start_ms, end_ms in checkpoint.gaps:
+            new_gaps.append(
+                {"series": series_id, "layout": layout_id, "start_ms": start_ms, "end_ms": end_ms}
+            )
+    execute_many(connection, _SET_GROUP, updated)
+    execute_many(connection, gaps.insert(), new_gaps)
+
+
+def _update_series(
+    connection: Connection, checkpoints: Sequence[Checkpoint], stored: Mapping[str, Row[Any]], now_ms: int
+) -> None:
+    by_series = defaultdict(list)
+    for checkpoint in checkpoints:
+        by_series[checkpoint.group.series.id].append(checkpoint)
+    updated = []
+    for series_id, row in stored.items():
+        revision = row.revision + any(checkpoint.panes for checkpoint in by_series[series_id])
+        latest_ms = max(row.last_event_ms or 0, *(part.last_event_ms or 0 for part in by_series[series_id]))
+        last_event_ms = min(latest_ms, now_ms) or None
+        if (revision, last_event_ms) != (row.revision, row.last_event_ms):
+            updated.append({"of": series_id, "revision": revision, "last_event_ms": last_event_ms})
+    execute_many(connection, _SET_SERIES, updated)

@@ -34,7 +34,7 @@ def examined(messages, age_ms=0, **settings):
 
 def test_each_feature_is_tallied_and_a_few_faults_are_only_warnings():
     found = examined([GOOD] * 96 + [{"annual_income": "n/a"}, {}, {"annual_income": None}, b"{"])
-    assert [(t.found, t.missing, t.invalid) for t in found.tallies.values()] == [(96, 2, 1), (96, 3, 0)]
+    assert [(t.found, t.missing, t.invalid) for t in found.field_counts.values()] == [(96, 2, 1), (96, 3, 0)]
     assert [finding.fails for finding in found.findings()] == [False, False]
 
 

@@ -139,9 +139,9 @@ def test_an_hour_that_was_read_twice_counts_once(tmp_path):
     rig = started(tmp_path)
     pass_hour(rig, events(a=100))
     pass_hour(rig, events(a=200))
-    rig.restart(fields={"x": "x"}, windows=[{"size": "1h"}])
+    rig.restart(where={"error": None}, windows=[{"size": "1h"}])
     rig.settle()
-    assert len(rig.store.hourly_tracks("m")) == 2
+    assert len(rig.store.hourly_groups("m")) == 2
     assert hours(rig, 2) == [(100, 1), (200, 1)]
 
 
@@ -153,6 +153,33 @@ def test_counts_under_other_bins_are_named_and_not_read(tmp_path):
     assert "1 hour(s) have counts under another baseline" in page
     assert "drift is unknown" in page
     assert [(row["psi"], row["band"]) for row in rows(rig)] == [("", "insufficient_data")]
+
+
+def test_dropping_adding_and_reordering_features_leaves_the_history_of_the_others(tmp_path):
+    def baseline(names):
+        return fitted({name: ["a", "b"] * 50 for name in names})
+
+    def row(names):
+        return dict.fromkeys(names, "a")
+
+    rig = started(tmp_path, baseline("xyz"))
+    pass_hour(rig, [row("xyzw")] * 100)
+    rig.wait(600)
+    rig.send([row("xyzw")] * 20)
+    rig.settle(1200)
+    rig.topic.trim(0, keep=0)
+    rig.restart(baseline("zwx"))
+    assert [(r["feature"], r["events"]) for r in rows(rig)] == [("z", "120"), ("x", "120"), ("w", "")]
+    assert "No events are stored under the present bins of 'w'" in report(rig).out.replace("&#39;", "'")
+
+    rig.settle(900)
+    rig.send([row("xyzw")] * 200)
+    rig.settle(900)
+    pass_hour(rig, [row("xyzw")] * 300)
+    found = [(r["feature"], int(r["events"]), float(r["coverage"])) for r in rows(rig, "--every", "hour")[:9]]
+    assert found[0::3] == [("z", 100, 1), ("z", 220, 1), ("z", 300, 1)]
+    assert found[1::3] == [("w", 0, 0), ("w", 200, 0), ("w", 300, 1)]
+    assert "Only 1 hour(s) were read in full under the present bins of 'w'" in report(rig).err
 
 
 def test_days_follow_the_time_zone_and_the_last_is_included(tmp_path):

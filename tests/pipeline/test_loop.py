@@ -30,7 +30,7 @@ def rejected(rig):
 
 def stored_panes(rig):
     with closing(sqlite3.connect(rig.folder / "state.db")) as database:
-        return database.execute("select count(*) from stream_psi_panes").fetchone()[0]
+        return database.execute("select count(*) from stream_psi_pane_chunks").fetchone()[0]
 
 
 EDGES = [10, 20, 30]
@@ -79,6 +79,96 @@ def test_every_window_equals_a_plain_recount(tmp_path_factory, steps):
                 assert counts_of(window) == bins
                 segments = {s.segment: s.events for s in window.comparison.features[0].segments if s.events}
                 assert segments == Counter("other" if s == "w" else s for _, s in inside)
+
+
+feature_sets = st.lists(
+    st.sampled_from(["x", "y", "z", "z:moved"]), min_size=1, unique_by=lambda name: name[0]
+)
+
+
+@settings(max_examples=40)
+@given(
+    st.lists(
+        st.tuples(feature_sets, feature_sets, st.lists(st.text("ab", min_size=4, max_size=4))),
+        min_size=1,
+        max_size=5,
+    )
+)
+def test_replicas_count_each_event_once_however_their_features_change(tmp_path_factory, steps):
+    """Two replicas share a state, and each step gives both a new baseline. `z:moved` reads z from the field w."""
+
+    def config(names):
+        fields = {"z": "w"} if "z:moved" in names else {}
+        return {
+            "baseline": fitted({name[0]: ["a", "b"] * 50 for name in names}),
+            "fields": fields,
+            "min_events": 1,
+        }
+
+    rig, sent = Rig(tmp_path_factory.mktemp("rig")), []
+    for first, second, rows in steps:
+        other = rig.new_loop(**config(second))
+        rig.restart(**config(first))
+        for turn, row in enumerate(["abab", *rows[:6]]):
+            sent.append(dict(zip("xyzw", row, strict=True)))
+            rig.send(sent[-1:], partition=turn % 2)
+            (other, rig.loop)[turn % 2].run_once(0)
+        window = rig.settle()
+        assert window.status == "ok"
+        for name in first:
+            assert counts_of(window, name[0]) == Counter(
+                row["w" if name == "z:moved" else name] for row in sent
+            )
+
+
+def test_a_feature_that_kafka_cannot_fill_is_unknown_while_the_others_keep_their_counts(rig):
+    windows = [{"size": "1m", "compare_to": "1m"}]
+    rig.restart(windows=windows)
+    for _ in range(2):
+        rig.send(events(a=100))
+        rig.settle(60)
+    rig.topic.trim(0, keep=0)
+    rig.restart(fitted({"y": ["a", "b"] * 50, "x": ["a", "b"] * 50}), windows=windows, fields={"y": "data.y"})
+    window, scrape = rig.settle(0), rig.scrape()
+    assert (window.status, counts_of(window)) == ("partial", {"a": 100})
+    for metric in ("index", "earlier_index", "p_value"):
+        assert [sample.labels["feature"] for sample in scrape.samples(metric)] == ["x"]
+
+
+def test_the_order_and_spelling_of_where_do_not_restart_the_counts(rig):
+    rig.restart(where={"x": ["a", "b", 7], "error": None})
+    rig.send(events(a=100))
+    rig.settle()
+    rig.topic.trim(0, keep=0)
+    rig.restart(where={"error": [None], "x": ["7.0", "b", "a", "a"]})
+    window = rig.settle()
+    assert (window.status, counts_of(window)) == ("ok", {"a": 100})
+
+
+def test_density_that_is_turned_on_keeps_the_bins_and_waits_for_a_whole_window(rig):
+    def baseline(**spec):
+        return fitted({"x": range(100)}, features={"x": spec})
+
+    rig.restart(baseline())
+    rig.send([{"x": x} for x in range(100)])
+    rig.settle(30)
+    rig.topic.trim(0, keep=0)
+    rig.restart(baseline(density=True))
+    rig.settle()
+    rig.send([{"x": x} for x in range(100)])
+    [result] = rig.settle().comparison.features
+    assert (result.events, result.density_psi) == (200, None)
+    [result] = rig.settle(35).comparison.features
+    assert (result.events, result.density_psi) == (100, pytest.approx(0, abs=1e-6))
+
+
+def test_the_loop_ends_when_a_newer_release_upgrades_the_state(rig):
+    rig.settle()
+    with closing(sqlite3.connect(rig.folder / "state.db")) as database, database:
+        database.execute("update stream_psi_format set version = 99")
+    assert not rig.loop.run_once(0)
+    assert rig.loop.stop.is_set()
+    assert "Upgrade stream-psi" in str(rig.loop.fatal)
 
 
 def test_the_band_changes_while_the_psi_series_stays_the_same(rig):
@@ -289,7 +379,7 @@ def test_a_failed_write_is_read_again_and_counted_once(rig, monkeypatch):
     rig.settle()
     rig.send(events(a=100))
     with monkeypatch.context() as patch:
-        patch.setattr(rig.store, "advance", refuse)
+        patch.setattr(rig.store, "commit", refuse)
         rig.settle()
     assert rig.report.problem == "The disk is full."
     assert counts_of(rig.settle()) == {"a": 100}

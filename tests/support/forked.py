@@ -7,8 +7,8 @@ import sys
 from stream_psi.cli.main import main
 from tests.support.monitor_process import MonitorProcess
 
-_CONTEXT = multiprocessing.get_context("forkserver")
-_CONTEXT.set_forkserver_preload(
+FORKS = multiprocessing.get_context("forkserver")
+FORKS.set_forkserver_preload(
     [
         __name__,
         "sqlalchemy.dialects.postgresql.psycopg",
@@ -23,7 +23,7 @@ class ForkedMonitor(MonitorProcess):
 
     def start(self):
         self.log_path.touch()
-        self.process = _Child(_CONTEXT.Process(target=_run, args=[self.config_path, self.log_path, self.env]))
+        self.process = _Child(FORKS.Process(target=_run, args=[self.config_path, self.log_path, self.env]))
         return self
 
     __enter__ = start

@@ -27,11 +27,11 @@ def events(**counts):
 
 
 class Rig:
-    def __init__(self, folder, baseline=HALVES, partitions=2, **monitor):
+    def __init__(self, folder, baseline=HALVES, partitions=2, url=None, **monitor):
         self.folder, self.topic = folder, MemoryTopic(partitions)
         self.now_ms, self.steady_s = START_MS, 0.0
         self.clock = Clock(lambda: self.now_ms, lambda: self.steady_s)
-        self.store = Store(f"sqlite:///{folder}/state.db")
+        self.store = Store(url or f"sqlite:///{folder}/state.db")
         self.restart(baseline, **monitor)
 
     def new_loop(self, baseline=HALVES, client=MemoryClient, **monitor):

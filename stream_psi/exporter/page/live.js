@@ -96,8 +96,8 @@ function trendChart(view, feature, kind) {
 function verdict(monitor) {
   if (isStale()) return "stale";
   const worst = Math.max(...monitor.windows.flatMap((view) => view.features.map((f) => SEVERITY.indexOf(f.band))));
-  const unknown = monitor.windows.find((view) => !view.features.length);
-  return worst >= 2 || !unknown ? SEVERITY[worst] : unknown.status;
+  const unknown = monitor.windows.find((view) => view.unknown_features.length);
+  return worst >= 2 || !unknown ? SEVERITY[worst] : unknown.features.length ? "insufficient_data" : unknown.status;
 }
 
 function monitorCard(monitor, isChosen) {
@@ -188,7 +188,8 @@ function comparisons(heading, results) {
 
 function detail(monitor, view, feature) {
   const segments = feature.segments.filter((segment) => segment.events).map((segment) => [segment.segment, segment]);
-  const earlier = Object.entries(view.earlier).map(([ago, results]) => [`${ago} ago`, { events: view.events, ...results[feature.feature] }]);
+  const earlier = Object.entries(view.earlier).filter(([, results]) => Object.hasOwn(results, feature.feature))
+    .map(([ago, results]) => [`${ago} ago`, { events: view.events, ...results[feature.feature] }]);
   return html(
     "section", { class: "card detail" },
     html("div", { class: "row" }, html("h2", {}, feature.feature), chip(feature.band)),
@@ -204,7 +205,9 @@ function content() {
   const view = monitor.windows.find((candidate) => candidate.window === chosen("window")) ?? monitor.windows[0];
   const feature = view.features.find((candidate) => candidate.feature === chosen("feature")) ?? view.features[0];
   const body = feature ? html("div", { class: "split" }, ranking(view, feature), detail(monitor, view, feature)) : unknown(monitor, view);
-  return [cards, windowBar(monitor, view), body];
+  const waiting = feature && view.unknown_features.length > 0
+    && html("p", { class: "card unknown" }, `Too few events have been counted to judge ${view.unknown_features.join(", ")}.`);
+  return [cards, windowBar(monitor, view), waiting, body].filter(Boolean);
 }
 
 function warning() {

@@ -1,0 +1,80 @@
+"""The tables of the state database, in the present format."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import sqlalchemy as sql
+from sqlalchemy import BigInteger, Column, Connection, Integer, LargeBinary, Table, Text
+from sqlalchemy.dialects import postgresql, sqlite
+
+FORMAT_VERSION = 2
+
+schema = sql.MetaData()
+
+
+def key(name: str, kind: Any = Text) -> Column[Any]:
+    """Returns a column of the primary key."""
+    return Column(name, kind, primary_key=True, autoincrement=False)
+
+
+def required(kind: Any, *names: str) -> list[Column[Any]]:
+    return [Column(name, kind, nullable=False) for name in names]
+
+
+formats = Table("stream_psi_format", schema, *required(Integer, "version"))
+series = Table(
+    "stream_psi_series",
+    schema,
+    key("id"),
+    *required(Text, "monitor", "source", "topic_id"),
+    *required(BigInteger, "step_ms", "keep_ms", "revision"),
+    Column("last_event_ms", BigInteger),
+)
+layouts = Table("stream_psi_layouts", schema, key("id"), *required(Text, "content"))
+groups = Table(
+    "stream_psi_block_groups",
+    schema,
+    key("series"),
+    key("layout"),
+    *required(BigInteger, "replay_from_ms", "covered_from_ms", "written_ms"),
+)
+offsets = Table(
+    "stream_psi_offsets",
+    schema,
+    key("series"),
+    key("layout"),
+    key("partition", Integer),
+    *required(BigInteger, "next_offset"),
+    Column("watermark_ms", BigInteger),
+)
+gaps = Table(
+    "stream_psi_group_gaps",
+    schema,
+    Column("series", Text, nullable=False, index=True),
+    *required(Text, "layout"),
+    *required(BigInteger, "start_ms", "end_ms"),
+)
+chunks = Table(
+    "stream_psi_pane_chunks",
+    schema,
+    key("series"),
+    key("start_ms", BigInteger),
+    key("layout"),
+    key("position", Integer),
+    *required(BigInteger, "revision", "cells"),
+    *required(LargeBinary, "counts"),
+)
+
+# The tables whose rows belong to a block group.
+OF_GROUP = (groups, offsets, gaps)
+
+
+def insert_into(table: Table, dialect: str) -> sqlite.Insert | postgresql.Insert:
+    """Returns an insert that can say what happens on a conflict."""
+    return sqlite.insert(table) if dialect == "sqlite" else postgresql.insert(table)
+
+
+def execute_many(connection: Connection, statement: sql.Executable, rows: Sequence[dict[str, Any]]) -> None:
+    """Runs the statement for each row. Given no rows, SQLAlchemy would run it once without values."""
+    if rows:
+        connection.execute(statement, rows)
