@@ -32,8 +32,8 @@ def soak(bench):
                     samples[client].append((psutil.Process(monitor.process.pid).memory_info().rss, stored))
         for monitor in (plain, fast):
             monitor.wait_for(lambda scrape: scrape.value("records_total") == MINUTES * 60 * EVENTS_PER_S)
-    for client, own in samples.items():
-        for what, sizes in zip(("Memory", "The store"), zip(*own, strict=True), strict=True):
+    for client, readings in samples.items():
+        for what, sizes in zip(("Memory", "The store"), zip(*readings, strict=True), strict=True):
             yield Row(
                 f"{what} every 4 minutes, {client}", ", ".join(f"{size / 1e6:.1f}" for size in sizes) + " MB"
             )

@@ -40,9 +40,9 @@ class DriftSettings(Section):
 
     def rules(self) -> Rules:
         thresholds = self.bands.over(Thresholds())
-        own = {name: feature.bands.over(thresholds) for name, feature in self.features.items()}
+        by_feature = {name: feature.bands.over(thresholds) for name, feature in self.features.items()}
         distances = tuple(dict.fromkeys(self.distances))
-        return Rules(thresholds, own, self.alpha, self.epsilon, self.min_events, distances)
+        return Rules(thresholds, by_feature, self.alpha, self.epsilon, self.min_events, distances)
 
     @model_validator(mode="after")
     def _bands_are_ordered(self) -> Self:

@@ -46,7 +46,7 @@ def series(
     block = max(_BLOCK_CELLS // counts.shape[1], 1)
     for start in range(0, len(at), block):
         rows = slice(start, start + block)
-        own = (expected[rows], size[rows]) if size.ndim else (expected, size)
-        measures = measure(*own, counts[rows], rules.thresholds_of(feature), rules)
+        reference = (expected[rows], size[rows]) if size.ndim else (expected, size)
+        measures = measure(*reference, counts[rows], rules.thresholds_of(feature), rules)
         psi[rows], p_value[rows], band[rows] = measures.psi, measures.p_value, measures.band
     return PsiSeries(feature, at, psi, p_value, band)
