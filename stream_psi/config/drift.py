@@ -8,6 +8,7 @@ from pydantic import (
     model_validator,
 )
 
+from stream_psi.config.alerts import Mute, Tier
 from stream_psi.config.rules import Distance, Rules, Thresholds
 from stream_psi.config.validation import Section
 from stream_psi.config.values import as_list
@@ -25,7 +26,9 @@ class Bands(Section):
 
 
 class FeatureSettings(Section):
-    bands: Bands
+    bands: Bands = Bands()
+    tier: Tier = "normal"
+    mute: Mute | None = None
 
 
 class DriftSettings(Section):

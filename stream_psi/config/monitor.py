@@ -8,6 +8,7 @@ from pydantic import (
     model_validator,
 )
 
+from stream_psi.config.alerts import Expect, Labels, Timezone
 from stream_psi.config.drift import DriftSettings
 from stream_psi.config.durations import UNIT_MS, Duration, Span
 from stream_psi.config.validation import Section
@@ -17,7 +18,28 @@ MAX_PANES = 100_000
 _ROUND_STEPS = ("1d", "12h", "6h", "3h", "2h", "1h", "30m", "15m", "10m", "5m", "2m", "1m", "30s", "15s", "10s", "5s", "2s", "1s")  # fmt: skip  # noqa: E501
 
 
+class BatchSettings(Section):
+    """A batch ends after `gap` with no event."""
+
+    gap: Span
+
+    @property
+    def step_ms(self) -> int:
+        """The longest round step, of a minute at most, that the gap holds five times."""
+        steps = (Duration.parse(text).ms for text in _ROUND_STEPS)
+        return next((ms for ms in steps if ms <= UNIT_MS["m"] and ms * 5 <= self.gap.ms), 1000)
+
+    @model_validator(mode="after")
+    def _gap_is_usable(self) -> Self:
+        if not UNIT_MS["s"] <= self.gap.ms <= UNIT_MS["d"]:
+            raise ValueError("gap must be from 1s to 1d")
+        return self
+
+
 class WindowSettings(Section):
+    """With `batch`, the window is the last whole batch that began within `size`."""
+
+    batch: BatchSettings | None = None
     size: Span
     step: Span | None = None
     events: int | None = Field(default=None, ge=1)
@@ -25,13 +47,15 @@ class WindowSettings(Section):
 
     @property
     def name(self) -> str:
-        return self.size.text
+        return "batch" if self.batch else self.size.text
 
     @property
     def step_ms(self) -> int:
         """By default, the longest round step that gives 60 panes or more."""
         if self.step:
             return self.step.ms
+        if self.batch:
+            return self.batch.step_ms
         steps = (Duration.parse(text).ms for text in _ROUND_STEPS)
         return next((ms for ms in steps if ms * 60 <= self.size.ms and self.size.ms % ms == 0), 1000)
 
@@ -40,8 +64,26 @@ class WindowSettings(Section):
         """How far back from its end the window reads panes."""
         return self.size.ms + max((earlier.ms for earlier in self.compare_to), default=0)
 
+    @model_validator(mode="before")
+    @classmethod
+    def _batch_needs_no_size(cls, given: object) -> object:
+        """A batch is kept for 35 days, which outlasts a monthly one, or for a day if its panes are short."""
+        if not isinstance(given, dict) or given.get("batch") is None or "size" in given:
+            return given
+        try:
+            step_ms = BatchSettings.model_validate(given["batch"]).step_ms
+            step_ms = Duration.parse(given["step"]).ms if given.get("step") else step_ms
+        except ValueError:
+            # The mistake is reported under its own key, when that is validated.
+            step_ms = 0
+        return given | {"size": "35d" if step_ms >= UNIT_MS["m"] else "1d"}
+
     @model_validator(mode="after")
     def _is_whole_panes(self) -> Self:
+        if self.batch and (self.events or self.compare_to):
+            raise ValueError("a batch window takes neither `events` nor `compare_to`")
+        if self.batch and not self.step_ms <= self.batch.gap.ms <= self.size.ms:
+            raise ValueError("a batch's gap must be at least its window's step, and at most its size")
         if self.step_ms < 100:
             raise ValueError("step must be 100ms or more")
         for span in (self.size, *self.compare_to):
@@ -98,9 +140,14 @@ class MonitorSettings(MessageSettings, DriftSettings):
     max_skew: Span = Duration.parse("5m")
     max_replay: Span = Duration.parse("24h")
     history: Span = Duration.parse("400d")
+    timezone: Timezone = "UTC"
+    labels: Labels = Field(default_factory=dict)
+    expect: Expect | None = None
 
     @model_validator(mode="after")
     def _windows_can_be_judged(self) -> Self:
+        if sum(window.batch is not None for window in self.windows) > 1:
+            raise ValueError("a monitor has at most one batch window")
         if len({window.name for window in self.windows}) < len(self.windows):
             raise ValueError(
                 "two windows have the same size, which is their label; write one as 60m, one as 1h"

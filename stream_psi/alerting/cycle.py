@@ -1,0 +1,84 @@
+"""Finds the same local time on earlier days, and which of those days may count as usual."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta, tzinfo
+from functools import lru_cache
+
+import numpy as np
+
+from stream_psi.alerting.source import Series
+from stream_psi.alerting.state import Episode
+from stream_psi.clock import DAY_MS, HOUR_MS, MINUTE_MS
+from stream_psi.events.columns import Ints, Mask
+
+DAYS_BACK = 28
+SATURDAY = 5
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+# The days since 1970 that `datetime` can hold in any zone.
+_FIRST_DAY, _LAST_DAY = -719_160, 2_932_890
+
+
+@dataclass(frozen=True)
+class EarlierDays:
+    """For each span, the same local time 1, 2, 3... days before: `start_ms[span, day]` and `end_ms[span, day]`.
+
+    `usable[span, day]` says that it was read whole, ends before the span begins, and was in no alert.
+    `weekday[span]` is 0 for a span whose middle is on a Monday.
+    """
+
+    start_ms: Ints
+    end_ms: Ints
+    usable: Mask
+    weekday: Ints
+
+    @property
+    def weekdays(self) -> Ints:
+        """`weekday[span, day]` of the earlier days."""
+        return (self.weekday[:, None] - np.arange(1, self.usable.shape[1] + 1)) % 7
+
+    @property
+    def learning(self) -> Mask:
+        """For each span, whether this time of the week has yet to be seen."""
+        return np.asarray(~self.usable[:, 6::7].any(axis=1))
+
+
+def earlier_days(series: Series, zone: tzinfo, step_ms: int, start_ms: Ints, end_ms: Ints) -> EarlierDays:
+    """The last 28 days in hourly panes, or the last 7 in minutes. Alerts are not yet left out."""
+    back_ms = np.arange((7 if step_ms == MINUTE_MS else DAYS_BACK) + 1) * DAY_MS
+    middle_ms = (start_ms + end_ms) // 2
+    offsets = utc_offsets_ms(zone, middle_ms[:, None] - back_ms)
+    shift_ms = back_ms[1:] + (offsets[:, 1:] - offsets[:, :1]) // step_ms * step_ms
+    starts, ends = start_ms[:, None] - shift_ms, end_ms[:, None] - shift_ms
+    usable = series.is_read(step_ms, starts, ends) & (back_ms[1:] >= (end_ms - start_ms)[:, None])
+    # 1 January 1970 was a Thursday.
+    return EarlierDays(starts, ends, usable, ((middle_ms + offsets[:, 0]) // DAY_MS + 3) % 7)
+
+
+def in_alert(episodes: Iterable[Episode], at_ms: Ints, start_ms: Ints, end_ms: Ints) -> Mask:
+    """Whether each period is left out of what is usual, by what was known at its `at_ms`."""
+    found = np.zeros(start_ms.shape, bool)
+    for episode in episodes:
+        counts_as_usual = (episode.end_ms <= at_ms) & (at_ms < episode.usual_until_ms)
+        known = (episode.start_ms <= at_ms) & ~counts_as_usual
+        found |= known & (start_ms < episode.end_ms) & (end_ms > episode.since_ms)
+    return found
+
+
+def utc_offsets_ms(zone: tzinfo, times_ms: Ints) -> Ints:
+    """How far the zone's clocks are ahead of UTC at each time."""
+    if zone is UTC or not times_ms.size:
+        return np.zeros(times_ms.shape, np.int64)
+    hours = times_ms // HOUR_MS
+    first, last = int(hours.min()) // 24, int(hours.max()) // 24
+    by_hour = np.concatenate([_offsets_on(zone, day) for day in range(first, last + 1)])
+    return np.asarray(by_hour[hours - first * 24])
+
+
+@lru_cache(maxsize=512)
+def _offsets_on(zone: tzinfo, day: int) -> Ints:
+    """The offset in each hour of a day of UTC."""
+    midnight = _EPOCH + timedelta(days=min(max(day, _FIRST_DAY), _LAST_DAY))
+    offsets = ((midnight + timedelta(hours=hour)).astimezone(zone).utcoffset() for hour in range(24))
+    return np.array([(offset or timedelta()) // timedelta(milliseconds=1) for offset in offsets])

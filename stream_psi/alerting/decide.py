@@ -1,0 +1,114 @@
+"""The one function that decides alerts, for the live monitor and for a backtest alike."""
+
+from collections.abc import Iterator
+from copy import copy
+from dataclasses import dataclass
+
+import numpy as np
+from msgspec.structs import replace
+
+from stream_psi.alerting.cycle import earlier_days
+from stream_psi.alerting.deadline import advance_deadline
+from stream_psi.alerting.features import advance_feature
+from stream_psi.alerting.policy import Policy
+from stream_psi.alerting.source import Series, Source
+from stream_psi.alerting.spans import feature_spans
+from stream_psi.alerting.state import Alert, AlertState, Episode, Subject, Watch
+from stream_psi.alerting.traffic import advance_traffic
+from stream_psi.clock import HOUR_MS, MINUTE_MS, WEEK_MS, Period
+
+# A long period is decided a week at a time, which bounds the memory and the work that is done twice.
+_BLOCK_MS = WEEK_MS
+
+_Watches = dict[tuple[Subject, str | None, str | None], Watch]
+
+
+@dataclass(frozen=True)
+class Decision:
+    """The new state, whose `alerts` stand, and the alerts that ended on the way, in the order of their ends."""
+
+    state: AlertState
+    ended: tuple[Alert, ...]
+
+
+def decide(policy: Policy, state: AlertState, source: Source, until_ms: int) -> Decision:
+    """Decides everything after `state.until_ms`, up to the last whole minute of `until_ms`. `state` is not changed.
+
+    Every step of the source must be complete up to `until_ms`. The alerts are the same however time is cut into
+    calls, so replicas, restarts and a backtest agree. Time that was not read costs nothing, and changes nothing.
+    A call that moves no time still applies a changed policy.
+    """
+    until_ms = until_ms // MINUTE_MS * MINUTE_MS
+    if state.until_ms is not None:
+        until_ms = max(until_ms, state.until_ms)
+    watches, ended = _under_policy(policy, state)
+    segments = policy.baseline.segments.labels if policy.baseline.segments else ()
+
+    def watch(subject: Subject, feature: str | None = None, segment: str | None = None) -> Watch:
+        return watches.setdefault((subject, feature, segment), Watch(subject, feature, segment))
+
+    for period in _blocks(source, state.until_ms, until_ms):
+        spans = feature_spans(policy, source, period)
+        for feature in policy.baseline.features if len(spans) else ():
+            parts = [watch("feature", feature.name, segment) for segment in segments if feature.segments]
+            ended += advance_feature(policy, source, feature, spans, watch("feature", feature.name), parts)
+        if policy.settings.expect:
+            ended += advance_deadline(policy, policy.settings.expect, source, period, watch("volume"))
+        else:
+            ended += advance_traffic(policy, source, period, watch("volume"))
+        ended += advance_traffic(policy, source, period, watch("unmatched"))
+        for each in watches.values():
+            each.past = tuple(e for e in each.past if e.end_ms > period[1] - policy.steps[HOUR_MS])
+
+    kept = sorted((w for w in watches.values() if w.standing or w.past), key=_name)
+    for each in kept:
+        if each.standing:
+            each.standing = replace(each.standing, alert=policy.labelled(each.standing.alert, until_ms))
+    ended.sort(key=lambda alert: (alert.end_ms, _name(alert), alert.kind))
+    return Decision(
+        AlertState(until_ms, policy.baseline_hashes, tuple(kept)),
+        tuple(policy.labelled(alert, (alert.end_ms or 0) - 1) for alert in ended),
+    )
+
+
+def is_learning(policy: Policy, source: Source, at_ms: int) -> bool:
+    """Whether the monitor is still learning the daily cycle: it has read this hour of the week in none of the last four."""
+    start_ms = np.array([at_ms // HOUR_MS * HOUR_MS])
+    days = earlier_days(Series(source), policy.zone, HOUR_MS, start_ms, start_ms + HOUR_MS)
+    return bool(days.learning[0]) and not policy.batch_window
+
+
+def _under_policy(policy: Policy, state: AlertState) -> tuple[_Watches, list[Alert]]:
+    """Copies of the watches that the policy still has, and the alerts that its changes end."""
+    watches: _Watches = {}
+    ended, now_ms = [], state.until_ms or 0
+    segments = policy.baseline.segments.labels if policy.baseline.segments else ()
+    for watch in map(copy, state.watches):
+        name = watch.feature
+        dropped = name is not None and (
+            name not in policy.baseline_hashes or watch.segment not in (None, *segments)
+        )
+        renewed = name is not None and state.baselines.get(name) != policy.baseline_hashes.get(name)
+        if watch.standing and (dropped or renewed):
+            # The new baseline accepts the change. What came before the change is usual no longer.
+            watch.past = (Episode(now_ms - policy.steps[HOUR_MS], now_ms, watch.standing.alert.since_ms),)
+            ended.append(watch.end(now_ms, accepted=True))
+        if not dropped:
+            watches[watch.subject, name, watch.segment] = watch
+    return watches, ended
+
+
+def _blocks(source: Source, after_ms: int | None, until_ms: int) -> Iterator[Period]:
+    """Cuts the time to decide into periods of a week at most, and skips what no step has read."""
+    read = sorted(period for step in (MINUTE_MS, HOUR_MS) for period in source.read_periods(step, None))
+    for first_ms, last_ms in read:
+        first_ms = first_ms // MINUTE_MS * MINUTE_MS
+        after_ms = first_ms if after_ms is None else max(after_ms, first_ms)
+        while after_ms < (last_ms := min(last_ms // MINUTE_MS * MINUTE_MS, until_ms)):
+            period = after_ms, min(after_ms + _BLOCK_MS, last_ms)
+            yield period
+            after_ms = period[1]
+
+
+def _name(item: Watch | Alert) -> tuple[str, str, str]:
+    return item.feature or "", item.segment or "", item.subject if isinstance(item, Watch) else ""

@@ -1,0 +1,90 @@
+"""What a monitor's settings and baseline ask of its alerts."""
+
+from dataclasses import dataclass
+from datetime import datetime, time, tzinfo
+from functools import cached_property
+
+from msgspec.structs import replace
+
+from stream_psi.alerting.cycle import DAYS_BACK
+from stream_psi.alerting.state import Alert, Severity
+from stream_psi.baseline.frozen import FrozenBaseline, digest
+from stream_psi.clock import DAY_MS, HOUR_MS, MINUTE_MS, WEEK_MS
+from stream_psi.config.drift import FeatureSettings
+from stream_psi.config.monitor import MonitorSettings, WindowSettings
+from stream_psi.config.rules import Rules
+from stream_psi.events.times import zone
+
+_NO_SETTINGS = FeatureSettings()
+
+
+@dataclass(frozen=True)
+class Policy:
+    """Make one for each monitor and keep it, since it caches what follows from the two."""
+
+    settings: MonitorSettings
+    baseline: FrozenBaseline
+
+    @cached_property
+    def rules(self) -> Rules:
+        return self.settings.rules()
+
+    @cached_property
+    def zone(self) -> tzinfo:
+        return zone(self.settings.timezone)
+
+    @cached_property
+    def batch_window(self) -> WindowSettings | None:
+        return next((window for window in self.settings.windows if window.batch), None)
+
+    @cached_property
+    def long_spans_ms(self) -> tuple[int, ...]:
+        """A week, and each longer window in whole hours. These answer to the baseline alone."""
+        sizes = (window.size.ms // HOUR_MS * HOUR_MS for window in self.settings.windows if not window.batch)
+        return tuple(sorted({WEEK_MS, *(size for size in sizes if size > WEEK_MS)}))
+
+    @cached_property
+    def shortest_drift_ms(self) -> int:
+        """Drift is judged over no shorter span. Windows that are all over an hour long ask for that."""
+        windows = self.settings.windows
+        shortest = min(0 if window.batch or window.events else window.size.ms for window in windows)
+        return shortest // HOUR_MS * HOUR_MS if shortest > HOUR_MS else 0
+
+    @cached_property
+    def steps(self) -> dict[int, int]:
+        """For each step that the source must have, how far back from `until_ms` its panes are asked for."""
+        steps = {
+            MINUTE_MS: WEEK_MS + 4 * HOUR_MS,
+            HOUR_MS: max(DAYS_BACK * DAY_MS + WEEK_MS, *self.long_spans_ms) + 4 * HOUR_MS,
+        }
+        if window := self.batch_window:
+            steps[window.step_ms] = max(steps.get(window.step_ms, 0), self.batch_reach_ms)
+        return steps
+
+    @cached_property
+    def batch_reach_ms(self) -> int:
+        """The longest batch that is judged, with the silences on both sides: a day, or its window's size."""
+        window = self.batch_window
+        assert window and window.batch
+        reach_ms = min(window.size.ms, DAY_MS) + 2 * (window.batch.gap.ms + window.step_ms)
+        return reach_ms // window.step_ms * window.step_ms
+
+    @cached_property
+    def baseline_hashes(self) -> dict[str, str]:
+        """For each feature, a hash of what its whole population is compared with."""
+        return {f.name: digest((f.bins, f.whole.counts, f.range))[:12] for f in self.baseline.features}
+
+    def muted_until_ms(self, feature: str | None) -> int | None:
+        """The end of the last day of the feature's mute, if it has one."""
+        mute = self.settings.features.get(feature or "", _NO_SETTINGS).mute
+        if mute is None:
+            return None
+        return int(datetime.combine(mute.until, time(23, 59, 59), self.zone).timestamp() + 1) * 1000
+
+    def labelled(self, alert: Alert, at_ms: int) -> Alert:
+        """The alert with the severity and the mute that today's settings give it at that time."""
+        tier = self.settings.features.get(alert.feature or "", _NO_SETTINGS).tier
+        critical = tier == "critical" or (tier == "normal" and alert.band == "severe")
+        severity: Severity = "critical" if critical else "warning"
+        muted_until_ms = self.muted_until_ms(alert.feature)
+        return replace(alert, severity=severity, muted=muted_until_ms is not None and at_ms < muted_until_ms)

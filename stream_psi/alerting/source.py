@@ -1,0 +1,92 @@
+"""Where the decision gets its counts, and their sums over many periods at once."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from stream_psi.clock import Period
+from stream_psi.events.columns import Indices, Ints, Mask
+
+# The cells of the traffic's counts.
+EVENTS, UNMATCHED = 0, 1
+
+
+@dataclass(frozen=True)
+class Panes:
+    """`counts[pane, population, cell]` of the panes that begin at the rising `starts_ms`. Empty ones may be absent."""
+
+    starts_ms: Ints
+    counts: Ints
+
+
+class Source(Protocol):
+    """One monitor's counts, in panes of each step that `Policy.steps` names. No feature means the traffic."""
+
+    def read_periods(self, step_ms: int, feature: str | None) -> Sequence[Period]:
+        """The periods in which every event was counted and is still kept. They rise, and no two touch."""
+
+    def panes(self, step_ms: int, periods: Sequence[Period], feature: str | None, by_segment: bool) -> Panes:
+        """The panes that begin inside `periods`, which rise, do not overlap and are whole steps.
+
+        A feature has a cell for each bin, and then one for values out of range, which is 0 for categories.
+        The traffic has the cells `EVENTS` and `UNMATCHED`. There is one population, the whole, or with
+        `by_segment` one for each segment. Periods may reach outside what was read. The result is never changed.
+        """
+
+
+@dataclass(frozen=True)
+class Series:
+    """The counts of one feature, or of the traffic."""
+
+    source: Source
+    feature: str | None = None
+    by_segment: bool = False
+
+    def sums(self, step_ms: int, start_ms: Ints, end_ms: Ints, population: Indices | int = 0) -> Ints:
+        """`counts[..., cell]` over each period from `start_ms[...]` up to `end_ms[...]`."""
+        periods = _covering(start_ms.ravel(), end_ms.ravel())
+        panes = self.source.panes(step_ms, periods, self.feature, self.by_segment)
+        before = np.zeros((len(panes.counts) + 1, *panes.counts.shape[1:]), np.int64)
+        np.cumsum(panes.counts, axis=0, out=before[1:])
+        first, stop = (
+            panes.starts_ms.searchsorted(times) * before.shape[1] + population for times in (start_ms, end_ms)
+        )
+        rows = before.reshape(-1, before.shape[2])
+        return np.asarray(rows.take(stop, axis=0) - rows.take(first, axis=0))
+
+    def read_ms(self, step_ms: int, start_ms: Ints, end_ms: Ints) -> Ints:
+        """How much of each period lies in panes that were read whole."""
+        total = np.zeros(start_ms.shape, np.int64)
+        if start_ms.size:
+            earliest, latest = start_ms.min(), end_ms.max()
+            for first, last in whole_panes(self.source.read_periods(step_ms, self.feature), step_ms):
+                if first < latest and last > earliest:
+                    total += np.maximum(np.minimum(end_ms, last) - np.maximum(start_ms, first), 0)
+        return total
+
+    def is_read(self, step_ms: int, start_ms: Ints, end_ms: Ints) -> Mask:
+        """Whether all of each period was read."""
+        return np.asarray(self.read_ms(step_ms, start_ms, end_ms) == end_ms - start_ms)
+
+
+def whole_panes(periods: Iterable[Period], step_ms: int) -> list[Period]:
+    """The periods, each cut down to the panes that lie wholly inside it.
+
+    >>> whole_panes([(5, 31), (42, 48)], 10)
+    [(10, 30)]
+    """
+    cut = ((-(-start // step_ms) * step_ms, end // step_ms * step_ms) for start, end in periods)
+    return [(start, end) for start, end in cut if start < end]
+
+
+def _covering(start_ms: Ints, end_ms: Ints) -> list[Period]:
+    """The fewest periods that cover the same time as the given ones."""
+    starts, ends = np.sort(start_ms), np.sort(end_ms)
+    breaks = np.flatnonzero(starts[1:] > ends[:-1])
+    firsts, lasts = (
+        [*starts[:1].tolist(), *starts[breaks + 1].tolist()],
+        [*ends[breaks].tolist(), *ends[-1:].tolist()],
+    )
+    return list(zip(firsts, lasts, strict=True))

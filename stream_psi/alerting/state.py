@@ -1,0 +1,109 @@
+"""An alert, and all that the decision remembers from one call to the next."""
+
+from typing import Literal, TypeAlias
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from stream_psi.clock import DAY_MS
+
+Kind: TypeAlias = Literal["drift", "quality", "volume", "unmatched"]
+Severity: TypeAlias = Literal["critical", "warning"]
+Subject: TypeAlias = Literal["feature", "volume", "unmatched"]
+
+NEVER = 2**62
+
+# An alert that was raised while learning may be the cycle itself, if it is no longer than a long weekend.
+# It then counts as usual until it has had the chance to come round again a week later.
+_LONGEST_CYCLE_MS = 4 * DAY_MS
+_ON_TRIAL_MS = 8 * DAY_MS
+
+
+class Alert(Struct, frozen=True, omit_defaults=True):
+    """A reason for somebody to look. No two that stand at once share a kind, feature, other and segment.
+
+    The change began at about `since_ms`. The alert fired at `start_ms`, and `end_ms` is None while it stands.
+    `band` is the worst that PSI reached, or None if PSI raised nothing. `other` is the second feature of a pair.
+    `learning` says that the monitor had not yet seen that time of the week. `summary` is plain text.
+    """
+
+    kind: Kind
+    since_ms: int
+    start_ms: int
+    summary: str
+    feature: str | None = None
+    other: str | None = None
+    segment: str | None = None
+    band: Literal["moderate", "severe"] | None = None
+    severity: Severity = "warning"
+    end_ms: int | None = None
+    learning: bool = False
+    muted: bool = False
+
+
+class Episode(Struct, frozen=True, array_like=True):
+    """The period of an alert, which is left out of what is usual from `start_ms` on.
+
+    From `end_ms` up to `usual_until_ms` it counts as usual all the same.
+    """
+
+    since_ms: int
+    start_ms: int
+    end_ms: int
+    usual_until_ms: int = 0
+
+
+class Standing(Struct, frozen=True, omit_defaults=True):
+    """An alert that stands, and what it takes to end it.
+
+    It ends when `check` is known to be under `level`, over a span of `span_ms` or more.
+    """
+
+    alert: Alert
+    span_ms: int = 0
+    check: int = 0
+    level: float = 0
+    may_be_cycle: bool = False
+
+
+class Watch(Struct, omit_defaults=True):
+    """One thing that can be in alert: a feature in the whole population or in a segment, or the traffic."""
+
+    subject: Subject
+    feature: str | None = None
+    segment: str | None = None
+    standing: Standing | None = None
+    past: tuple[Episode, ...] = ()
+
+    @property
+    def episodes(self) -> tuple[Episode, ...]:
+        """Those of the past alerts and of the standing one."""
+        if not self.standing:
+            return self.past
+        return (*self.past, Episode(self.standing.alert.since_ms, self.standing.alert.start_ms, NEVER))
+
+    def end(self, at_ms: int, *, accepted: bool = False) -> Alert:
+        """Ends the standing alert and returns it. What happened during an `accepted` one is usual from now on."""
+        assert self.standing
+        alert, usual_until_ms = self.standing.alert, NEVER if accepted else 0
+        if not accepted and self.standing.may_be_cycle and at_ms - alert.since_ms <= _LONGEST_CYCLE_MS:
+            usual_until_ms = at_ms + _ON_TRIAL_MS
+        self.past += (Episode(alert.since_ms, alert.start_ms, at_ms, usual_until_ms),)
+        self.standing = None
+        return replace(alert, end_ms=at_ms)
+
+
+class AlertState(Struct, frozen=True, omit_defaults=True):
+    """Everything up to `until_ms` has been decided. With None, deciding starts at the first pane that was read.
+
+    `baselines` has a hash of each feature's baseline, to notice a new one. Store it with `msgspec.json`.
+    """
+
+    until_ms: int | None = None
+    baselines: dict[str, str] = {}
+    watches: tuple[Watch, ...] = ()
+
+    @property
+    def alerts(self) -> tuple[Alert, ...]:
+        """The alerts that stand, muted ones included."""
+        return tuple(watch.standing.alert for watch in self.watches if watch.standing)
