@@ -6,9 +6,11 @@ from functools import cache
 import numpy as np
 from scipy.special import chdtri, rel_entr
 
+from stream_psi.alerting.spans import Spans
 from stream_psi.alerting.usual import Reference
 from stream_psi.baseline.bins import NumericBins
 from stream_psi.baseline.frozen import Feature
+from stream_psi.clock import DAY_MS
 from stream_psi.config.rules import Rules, Thresholds
 from stream_psi.evaluator.psi import contributions
 from stream_psi.events.columns import Floats, Indices, Ints, Mask
@@ -17,11 +19,17 @@ OUT_OF_RANGE, DISTRIBUTION = -2, -1
 
 # Alerts look at every feature all year, so chance must be far less likely than for one look at one feature.
 _DRIFT_P_VALUE = 1e-8
-_BAD_SHARE_G, _JUMP_G = 30, 36
+_BAD_SHARE_G, _JUMP_G = 27, 30
 # How far a share must move, and how much of the change in the distribution a jump must be.
-_BAD_SHARE_RISE, _JUMP_MOVE, _JUMP_PART = 0.02, 0.03, 0.6
+_BAD_SHARE_RISE, _JUMP_MOVE, _BRIEF_JUMP_MOVE, _JUMP_PART = 0.02, 0.03, 0.05, 0.6
+# Real events come in clumps, which a span of under a day evens out only with this many events, or as many a bin.
+_JUMP_EVENTS, _EVENTS_PER_BIN = 400, 10
 # A change must be this many standard deviations of the spread between days. Under half of that, it is over.
 _DEVIATIONS = 5
+# It must also go twice as far as any earlier day went.
+_PRECEDENT = 0.5
+# A part of a day must differ from what is usual by this many times the threshold. A whole day needs no more than it.
+_PART_OF_A_DAY = 1.5
 # An alert ends this many standard errors under its level, and PSI's level is this part of the threshold.
 _KNOWN_Z, _HYSTERESIS = 3, 0.8
 
@@ -36,26 +44,12 @@ class Differences:
 
     reference: Reference
     shares: Floats
+    events: Ints
     size: Floats
     dof: Ints
     psi: Floats
     g: Floats
     distance: Floats
-
-
-def differences(counts: Ints, reference: Reference, epsilon: float) -> Differences:
-    """Compares `counts[span, cell]` with the reference."""
-    n, m = np.maximum(counts[:, :-1].sum(axis=1, keepdims=True), 1), np.maximum(reference.size[:, None], 1e-9)
-    actual, expected = counts / n, np.minimum(reference.shares, 1)
-    pooled = np.minimum((counts + expected * m) / (n + m), 1)
-    inside = 2 * (n * rel_entr(actual, pooled) + m * rel_entr(expected, pooled))
-    rest = np.maximum(1 - pooled, 1e-15)
-    outside = 2 * (n * rel_entr(1 - actual, rest) + m * rel_entr(1 - expected, rest))
-    g = np.column_stack([inside + outside, inside[:, :-1].sum(axis=1)])
-    size, dof = (n * m / (n + m))[:, 0], np.maximum((pooled[:, :-1] > 0).sum(axis=1) - 1, 1)
-    whole = np.sqrt(np.maximum(g[:, DISTRIBUTION] - dof, 0) / size)
-    psi = contributions(expected[:, :-1], actual[:, :-1], epsilon).sum(axis=1)
-    return Differences(reference, actual, size, dof, psi, g, np.column_stack([_h(actual, expected), whole]))
 
 
 def may_differ(counts: Ints, shares: Floats) -> Mask:
@@ -74,7 +68,7 @@ class Checks:
     """One feature's checks, under its thresholds."""
 
     def __init__(self, feature: Feature, rules: Rules) -> None:
-        self.thresholds = rules.thresholds_of(feature.name)
+        self.thresholds, self._epsilon = rules.thresholds_of(feature.name), rules.epsilon
         bins = len(feature.bins.labels)
         # `bad[check]`: missing, invalid or `other`, and out of range. They are the last three cells.
         self.bad = np.zeros(bins + 2, bool)
@@ -87,39 +81,98 @@ class Checks:
         # One cell's own PSI must be a quarter of the threshold. A keener threshold does not lower that.
         self._least_h = np.sqrt(max(self.thresholds.moderate, Thresholds.moderate) / 4)
 
-    def failed(self, found: Differences) -> Mask:
+    def differences(self, counts: Ints, reference: Reference) -> Differences:
+        """Compares `counts[span, cell]` with the reference."""
+        n, m = (
+            np.maximum(counts[:, :-1].sum(axis=1, keepdims=True), 1),
+            np.maximum(reference.size[:, None], 1e-9),
+        )
+        actual, expected = counts / n, np.minimum(reference.shares, 1)
+        pooled = np.minimum((counts + expected * m) / (n + m), 1)
+        inside = 2 * (n * rel_entr(actual, pooled) + m * rel_entr(expected, pooled))
+        rest = np.maximum(1 - pooled, 1e-15)
+        outside = 2 * (n * rel_entr(1 - actual, rest) + m * rel_entr(1 - expected, rest))
+        g = np.column_stack([inside + outside, inside[:, :-1].sum(axis=1)])
+        size, dof = (n * m / (n + m))[:, 0], np.maximum((pooled[:, :-1] > 0).sum(axis=1) - 1, 1)
+        whole = np.sqrt(np.maximum(g[:, DISTRIBUTION] - dof, 0) / size)
+        psi = contributions(expected[:, :-1], actual[:, :-1], self._epsilon).sum(axis=1)
+        return Differences(
+            reference, actual, n[:, 0], size, dof, psi, g, np.column_stack([_h(actual, expected), whole])
+        )
+
+    def failed(self, found: Differences, spans: Spans, *, is_usual: bool) -> Mask:
         """`failed[span, check]`: whether the change is large, beyond chance and beyond the spread between days."""
         g = found.g - _DEVIATIONS**2 * found.reference.spread * found.size[:, None]
         cells, moved = g[:, :-1], found.shares - found.reference.shares
         large = np.abs(found.distance[:, :-1]) >= self._least_h
         bad = self.bad[:-1] & (moved >= _BAD_SHARE_RISE) & (cells > _BAD_SHARE_G)
+
+        # A bin that only thins out, as a shop or an airport does in a storm, is no fault of the data.
+        vanished = (moved <= -_JUMP_MOVE) & (found.shares <= found.reference.shares / 20)
+        brief = spans.length_ms < DAY_MS // 2
+        rose = (moved >= np.where(brief, _BRIEF_JUMP_MOVE, _JUMP_MOVE)[:, None]) & (
+            found.events >= _JUMP_EVENTS
+        )[:, None]
         alone = found.g[:, :-1] >= _JUMP_PART * (found.g[:, DISTRIBUTION] - found.dof)[:, None]
-        jump = ~self.bad[:-1] & (np.abs(moved) >= _JUMP_MOVE) & (cells > _JUMP_G) & alone
+        jump = ~self.bad[:-1] & (rose | vanished) & (cells > _JUMP_G) & alone
+
+        # In a short span, sampling and small bins that are empty for a while inflate PSI. They do not inflate G.
+        excess = found.distance[:, DISTRIBUTION] ** 2
+        psi = np.where(spans.long | spans.batch, found.psi, np.minimum(found.psi, excess))
+        evened = (spans.length_ms >= DAY_MS) | (found.events >= _EVENTS_PER_BIN * found.dof) | (psi >= 1)
         limits = _chi_square_limits(len(self.bad), _DRIFT_P_VALUE)[found.dof]
-        drift = (found.psi >= self.thresholds.moderate) & (g[:, DISTRIBUTION] > limits)
+        least = self.thresholds.moderate * np.where(is_usual & (spans.length_ms < DAY_MS), _PART_OF_A_DAY, 1)
+        drift = (psi >= least) & (g[:, DISTRIBUTION] > limits) & evened
         return np.column_stack([large & (bad | jump), drift])
 
-    def known_under(self, found: Differences, check: Indices, level: Floats) -> Mask:
-        """Whether each span's `check` is surely under its threshold, or under a higher `level` of distance."""
-        spans, cell = np.arange(len(check)), np.minimum(check, len(self.bad) - 2)
-        level = np.maximum(level, _DEVIATIONS / 2 * np.sqrt(found.reference.spread[spans, check]))
-        expected, bad = np.minimum(found.reference.shares[spans, cell], 1), self.bad[cell]
-        least = _h(np.minimum(expected + np.where(bad, _BAD_SHARE_RISE, _JUMP_MOVE), 1), expected)
-        h = found.distance[spans, cell]
-        room = np.maximum(level, np.maximum(least, self._least_h)) - np.where(bad, h, np.abs(h))
-        # G has a noncentral chi-square distribution if PSI is still at the level.
-        shift = found.size * np.maximum(level**2, _HYSTERESIS * self.thresholds.moderate)
-        whole = found.g[:, DISTRIBUTION] < found.dof + shift - _KNOWN_Z * np.sqrt(2 * found.dof + 4 * shift)
-        return np.where(check == len(self.bad) - 1, whole, room * np.sqrt(found.size) > _KNOWN_Z)
+    def cell_is_under(self, found: Differences, cell: Indices, level: Floats) -> Mask:
+        """Whether each span's `cell` has surely moved less than would fail it, or than a higher `level` of distance."""
+        spans, bad = np.arange(len(cell)), self.bad[cell]
+        expected, h = np.minimum(found.reference.shares[spans, cell], 1), found.distance[spans, cell]
+        least = _h(np.minimum(expected + _BAD_SHARE_RISE, 1), expected)
+        ordinary = _DEVIATIONS / 2 * np.sqrt(found.reference.spread[spans, cell])
+        bound = np.maximum(np.maximum(level, ordinary), np.maximum(least * bad, self._least_h))
+        return np.asarray((bound - np.where(bad, h, np.abs(h))) * np.sqrt(found.size) > _KNOWN_Z)
+
+    def cell_has_left(self, found: Differences, cell: Indices, share: Floats) -> Mask:
+        """Whether each span's `cell` surely holds another share than the given one."""
+        actual = found.shares[np.arange(len(cell)), cell]
+        return np.asarray(np.abs(_h(actual, share)) * np.sqrt(found.events) > _KNOWN_Z)
+
+    def drift_is_under(self, found: Differences, level: Floats) -> Mask:
+        """Whether each span's PSI is surely under the threshold, or its distance under a higher `level`."""
+        ordinary = (_DEVIATIONS / 2) ** 2 * found.reference.spread[:, DISTRIBUTION]
+        bound = np.maximum(np.maximum(level**2, ordinary), _HYSTERESIS * self.thresholds.moderate)
+        # If PSI were still at the bound, G would have a noncentral chi-square distribution with this noncentrality.
+        shift = found.size * np.minimum(bound, 1e6)
+        least = found.dof + shift - _KNOWN_Z * np.sqrt(2 * found.dof + 4 * shift)
+        return np.asarray(found.g[:, DISTRIBUTION] < least)
 
     def one_bin_explains(self, found: Differences) -> Mask:
         """Whether each span's change is one bin's doing, as with nulls, a default, a new name or a stuck value."""
         top = found.g[:, :-2].argmax(axis=1)
-        whole = found.g[:, DISTRIBUTION]
-        rest = whole - found.g[np.arange(len(top)), top]
-        little_else = (rest < 0.2 * whole) | (rest < _chi_square_limits(len(self.bad), 1e-3)[found.dof])
+        excess = found.g[:, DISTRIBUTION] - found.dof
+        rest = excess - found.g[np.arange(len(top)), top]
+        chance = _chi_square_limits(len(self.bad), _DRIFT_P_VALUE)[found.dof] - found.dof
+        slight = rest < np.maximum(chance, found.size * self.thresholds.moderate / 2)
+        little_else = (rest < excess / 5) | ((rest < excess / 2) & slight)
         stuck = (found.shares[:, :-1].max(axis=1) > 0.99) & (found.shares[:, -1] < _BAD_SHARE_RISE)
         return np.asarray((self._telling[top] & little_else) | (stuck & self.many_bins))
+
+
+def has_precedent(counts: Ints, expected: Floats, earlier: Ints) -> Mask:
+    """`found[span, check]`: whether one of `earlier[span, day, cell]` went half as far from `expected`, the same way.
+
+    For the distribution, that is the projection of the day's change onto the span's, in the chi-square metric.
+    A day with under half of the span's events is too noisy to be a precedent.
+    """
+    events, sizes = counts[:, :-1].sum(axis=1, keepdims=True), earlier[..., :-1].sum(axis=2)
+    change = counts / np.maximum(events, 1) - expected
+    then = (earlier / np.maximum(sizes, 1)[..., None] - expected[:, None]) * (2 * sizes >= events)[..., None]
+    cells = (then * change[:, None]).max(axis=1) >= _PRECEDENT * change**2
+    direction = (change / np.maximum(change + 2 * expected, 1e-12))[:, :-1]
+    furthest = np.einsum("sdb,sb->sd", then[..., :-1], direction).max(axis=1)
+    return np.column_stack([cells, furthest >= _PRECEDENT * (direction * change[:, :-1]).sum(axis=1)])
 
 
 def _h(actual: Floats, expected: Floats) -> Floats:

@@ -1,18 +1,19 @@
 """Finds the same local time on earlier days, and which of those days may count as usual."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta, tzinfo
 from functools import lru_cache
 
 import numpy as np
 
+from stream_psi.alerting.policy import DAYS_BACK
 from stream_psi.alerting.source import Series
+from stream_psi.alerting.spans import Spans
 from stream_psi.alerting.state import Episode
 from stream_psi.clock import DAY_MS, HOUR_MS, MINUTE_MS
-from stream_psi.events.columns import Ints, Mask
+from stream_psi.events.columns import Indices, Ints, Mask
 
-DAYS_BACK = 28
 SATURDAY = 5
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -32,6 +33,7 @@ class EarlierDays:
     end_ms: Ints
     usable: Mask
     weekday: Ints
+    population: Ints
 
     @property
     def weekdays(self) -> Ints:
@@ -44,19 +46,44 @@ class EarlierDays:
         return np.asarray(~self.usable[:, 6::7].any(axis=1))
 
 
-def earlier_days(series: Series, zone: tzinfo, step_ms: int, start_ms: Ints, end_ms: Ints) -> EarlierDays:
-    """The last 28 days in hourly panes, or the last 7 in minutes. Alerts are not yet left out."""
-    back_ms = np.arange((7 if step_ms == MINUTE_MS else DAYS_BACK) + 1) * DAY_MS
-    middle_ms = (start_ms + end_ms) // 2
-    offsets = utc_offsets_ms(zone, middle_ms[:, None] - back_ms)
-    shift_ms = back_ms[1:] + (offsets[:, 1:] - offsets[:, :1]) // step_ms * step_ms
-    starts, ends = start_ms[:, None] - shift_ms, end_ms[:, None] - shift_ms
-    usable = series.is_read(step_ms, starts, ends) & (back_ms[1:] >= (end_ms - start_ms)[:, None])
+def earlier_days(
+    series: Series,
+    zone: tzinfo,
+    spans: Spans,
+    step_ms: int,
+    episodes: Mapping[int, Sequence[Episode]],
+    shift_ms: int = 0,
+) -> tuple[EarlierDays, Indices]:
+    """The earlier days of the panes that the spans touch, moved by `shift_ms`, and `row[span]` among them.
+
+    They are the last 28 days in hourly panes, or the last 7 in minutes. `episodes` maps a population to its
+    alerts. Spans that touch the same panes, with the same alerts known, share a row.
+    """
+    start_ms, end_ms = spans.start_ms // step_ms * step_ms, -(-spans.end_ms // step_ms) * step_ms
+    known = [episode for its in episodes.values() for episode in its]
+    news_ms = sorted(ms for e in known for ms in (e.start_ms, e.end_ms, e.usual_until_ms))
+    first, row = _distinct(
+        (start_ms, end_ms, spans.population, np.searchsorted(news_ms, spans.at_ms, "right"))
+    )
+    start_ms, end_ms, spans = start_ms[first, None] + shift_ms, end_ms[first, None] + shift_ms, spans[first]
+
+    back_ms, middle_ms = (
+        np.arange((7 if step_ms == MINUTE_MS else DAYS_BACK) + 1) * DAY_MS,
+        (start_ms + end_ms) // 2,
+    )
+    offsets = utc_offsets_ms(zone, middle_ms - back_ms)
+    earlier_by_ms = back_ms[1:] + (offsets[:, 1:] - offsets[:, :1]) // step_ms * step_ms
+    starts, ends = start_ms - earlier_by_ms, end_ms - earlier_by_ms
+    usable = series.is_read(step_ms, starts, ends) & (back_ms[1:] >= end_ms - start_ms)
+    for population, its in episodes.items():
+        if its and (rows := spans.population == population).any():
+            usable[rows] &= ~_in_alert(its, spans.at_ms[rows, None], starts[rows], ends[rows])
     # 1 January 1970 was a Thursday.
-    return EarlierDays(starts, ends, usable, ((middle_ms + offsets[:, 0]) // DAY_MS + 3) % 7)
+    weekday = ((middle_ms[:, 0] + offsets[:, 0]) // DAY_MS + 3) % 7
+    return EarlierDays(starts, ends, usable, weekday, spans.population), row
 
 
-def in_alert(episodes: Iterable[Episode], at_ms: Ints, start_ms: Ints, end_ms: Ints) -> Mask:
+def _in_alert(episodes: Iterable[Episode], at_ms: Ints, start_ms: Ints, end_ms: Ints) -> Mask:
     """Whether each period is left out of what is usual, by what was known at its `at_ms`."""
     found = np.zeros(start_ms.shape, bool)
     for episode in episodes:
@@ -64,6 +91,16 @@ def in_alert(episodes: Iterable[Episode], at_ms: Ints, start_ms: Ints, end_ms: I
         known = (episode.start_ms <= at_ms) & ~counts_as_usual
         found |= known & (start_ms < episode.end_ms) & (end_ms > episode.since_ms)
     return found
+
+
+def _distinct(keys: Sequence[Indices]) -> tuple[Indices, Indices]:
+    """One place for each distinct combination of the keys, and for every place which of those it equals."""
+    order = np.lexsort(keys)
+    new = np.ones(len(order), bool)
+    new[1:] = np.any([np.diff(key[order]) != 0 for key in keys], axis=0)
+    equal = np.empty(len(order), np.intp)
+    equal[order] = np.cumsum(new) - 1
+    return order[new], equal
 
 
 def utc_offsets_ms(zone: tzinfo, times_ms: Ints) -> Ints:

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from copy import copy
 from dataclasses import dataclass
 
-import numpy as np
 from msgspec.structs import replace
 
 from stream_psi.alerting.cycle import earlier_days
@@ -12,7 +11,7 @@ from stream_psi.alerting.deadline import advance_deadline
 from stream_psi.alerting.features import advance_feature
 from stream_psi.alerting.policy import Policy
 from stream_psi.alerting.source import Series, Source
-from stream_psi.alerting.spans import feature_spans
+from stream_psi.alerting.spans import Spans, feature_spans
 from stream_psi.alerting.state import Alert, AlertState, Episode, Subject, Watch
 from stream_psi.alerting.traffic import advance_traffic
 from stream_psi.clock import HOUR_MS, MINUTE_MS, WEEK_MS, Period
@@ -72,9 +71,9 @@ def decide(policy: Policy, state: AlertState, source: Source, until_ms: int) -> 
 
 
 def is_learning(policy: Policy, source: Source, at_ms: int) -> bool:
-    """Whether the monitor is still learning the daily cycle: it has read this hour of the week in none of the last four."""
-    start_ms = np.array([at_ms // HOUR_MS * HOUR_MS])
-    days = earlier_days(Series(source), policy.zone, HOUR_MS, start_ms, start_ms + HOUR_MS)
+    """Whether the monitor is still learning the daily cycle, since it has not yet read this hour of the week."""
+    hour = Spans.regular((at_ms, at_ms + HOUR_MS), HOUR_MS, [(HOUR_MS, HOUR_MS)])
+    days, _ = earlier_days(Series(source), policy.zone, hour, HOUR_MS, {})
     return bool(days.learning[0]) and not policy.batch_window
 
 

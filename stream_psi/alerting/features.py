@@ -1,10 +1,10 @@
 """Raises, escalates and ends one feature's alerts, in the whole population and in each segment."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from typing import Literal
 
-import msgspec
 import numpy as np
+from msgspec.structs import replace
 
 from stream_psi.alerting.checks import DISTRIBUTION
 from stream_psi.alerting.judge import Findings, Judge
@@ -12,16 +12,16 @@ from stream_psi.alerting.policy import Policy
 from stream_psi.alerting.source import Source
 from stream_psi.alerting.spans import Spans
 from stream_psi.alerting.state import NEVER, Alert, Standing, Watch
-from stream_psi.alerting.usual import Reference
 from stream_psi.alerting.wording import feature_summary
 from stream_psi.baseline.frozen import Feature
-from stream_psi.clock import DAY_MS, MINUTE_MS, WEEK_MS
+from stream_psi.clock import DAY_MS, MINUTE_MS
 from stream_psi.events.columns import Indices, Ints, Mask
 
+_BANDS: tuple[Literal["moderate", "severe"] | None, ...] = (None, "moderate", "severe")
 # Segments, and a feature that is in alert already, are judged no more often than this.
 _SLOW_MS = 5 * MINUTE_MS
 _LEAST_CALM_MS = 15 * MINUTE_MS
-# A cycle cannot bring what the baseline, which holds whole cycles, had less of than this.
+# The baseline holds whole cycles, so a cycle cannot bring bad values that it had a smaller share of than this.
 _NEVER_HELD = 0.001
 
 
@@ -30,19 +30,17 @@ def advance_feature(
 ) -> list[Alert]:
     """Moves the watches through the spans, and returns the alerts that ended."""
     ended = _Tracker(Judge(policy, source, feature, by_segment=False), [whole], None).advance(spans)
-    spans = spans[spans.batch | (spans.at_ms % _SLOW_MS == 0)]
-    if segments and len(spans):
-        each = spans[np.repeat(np.arange(len(spans)), len(segments))]
-        each = replace(each, population=np.tile(np.arange(len(segments)), len(spans)))
-        ended += _Tracker(Judge(policy, source, feature, by_segment=True), segments, whole).advance(each)
+    if segments and (due := spans.batch | (spans.at_ms % _SLOW_MS == 0)).any():
+        tracker = _Tracker(Judge(policy, source, feature, by_segment=True), segments, whole)
+        ended += tracker.advance(spans[due].for_each(len(segments)))
     return ended
 
 
 class _Tracker:
-    """Judges all spans at once, as if no alert were to start or end among them.
+    """Judges all spans at once, as if no alert were to change among them. `watches[population]` are changed.
 
-    Where one does, it changes what is left out of the usual, so that population's later spans are judged again.
-    The result is that of judging each moment in turn.
+    Where an alert does change, so does what is left out of the usual, and that population's later spans are
+    judged again. The result is that of judging each moment in turn.
     """
 
     def __init__(self, judge: Judge, watches: Sequence[Watch], whole: Watch | None) -> None:
@@ -51,145 +49,119 @@ class _Tracker:
 
     def advance(self, spans: Spans) -> list[Alert]:
         counts = spans.counts(self._judge.series)
-        enough = counts[:, :-1].sum(axis=1) >= self._judge.policy.rules.min_events
-        spans, counts = spans[enough], counts[enough]
-        while len(spans):
+        due = counts[:, :-1].sum(axis=1) >= self._judge.policy.rules.min_events
+        while due.any():
             in_alert = np.array([watch.standing is not None for watch in self._watches])[spans.population]
-            due = ~in_alert | spans.batch | (spans.at_ms % _SLOW_MS == 0)
-            later = spans.at_ms > self._first_changes(spans[due], counts[due])[spans.population]
-            spans, counts = spans[later], counts[later]
+            now = due & (~in_alert | spans.batch | (spans.at_ms % _SLOW_MS == 0))
+            due &= spans.at_ms > self._first_changes(spans[now], counts[now])[spans.population]
         return self._ended
 
     def _first_changes(self, spans: Spans, counts: Ints) -> Ints:
-        """Starts or ends at most one alert in each population, and returns when, or `NEVER`."""
+        """Makes the first change to each population's alert, and returns `when_ms[population]`, or `NEVER`."""
         shared = self._whole.episodes if self._whole else ()
         episodes = {index: watch.episodes + shared for index, watch in enumerate(self._watches)}
         self._judge.episodes = {index: known for index, known in episodes.items() if known}
         findings = self._judge.findings(spans, counts)
-        found = np.zeros(0, np.intp) if findings is None else findings.at
-        calm = self._calm(spans, counts, found)
-        counted = self._own_doing(spans, counts, findings) if findings else np.zeros(0, bool)
-
-        changed_ms = np.full(len(self._watches), NEVER)
-        for index in {*spans.population[found].tolist(), *spans.population[calm].tolist()}:
-            watch, its = self._watches[index], np.flatnonzero((spans.population[found] == index) & counted)
-            if watch.standing:
-                changed_ms[index] = self._follow(
-                    watch, spans, findings, its, calm[spans.population[calm] == index]
-                )
-            elif findings and len(its):
-                changed_ms[index] = spans.at_ms[found[its[0]]]
-                now = its[spans.at_ms[found[its]] == changed_ms[index]]
-                watch.standing = self._standing(watch, spans, findings, now)
+        changed_ms = self._calm_from(spans, counts, findings)
+        ending = changed_ms < NEVER
+        if findings:
+            counted = self._own_doing(findings)
+            for index in np.unique(findings.spans.population[counted]).tolist():
+                its = np.flatnonzero(counted & (findings.spans.population == index))
+                now = self._first_news(self._watches[index].standing, findings, its)
+                if len(now) and findings.spans.at_ms[now[0]] < changed_ms[index]:
+                    changed_ms[index], ending[index] = findings.spans.at_ms[now[0]], False
+                    self._raise(self._watches[index], findings, now)
+        self._ended += [
+            self._watches[index].end(int(changed_ms[index])) for index in np.flatnonzero(ending).tolist()
+        ]
         return changed_ms
 
-    def _calm(self, spans: Spans, counts: Ints, found: Indices) -> Indices:
-        """The numbers of the spans that show a standing alert to be over, if they are long enough for it."""
-        if not any(watch.standing for watch in self._watches):
-            return found[:0]
-        held = [watch.standing for watch in self._watches]
-        since_ms = np.array([s.alert.since_ms if s else NEVER for s in held])[spans.population]
+    def _calm_from(self, spans: Spans, counts: Ints, findings: Findings | None) -> Ints:
+        """For each population, when a span first shows its standing alert to be over, or `NEVER`."""
+        calm_ms = np.full(len(self._watches), NEVER)
+        held = [watch.standing or _NO_ALERT for watch in self._watches]
+        if all(standing is _NO_ALERT for standing in held):
+            return calm_ms
+        since_ms, span_ms = np.array([(s.alert.since_ms, s.span_ms) for s in held])[spans.population].T
         # The longer an alert has stood, the longer the calm that ends it: a quarter of its age, up to a day.
-        needed_ms = np.clip((spans.start_ms - since_ms) // 4, _LEAST_CALM_MS, DAY_MS)
+        needed_ms = np.maximum(np.clip((spans.start_ms - since_ms) // 4, _LEAST_CALM_MS, DAY_MS), span_ms)
         fit = (spans.start_ms >= since_ms) & (spans.length_ms >= needed_ms)
-        fit[found] = False
-        at = np.flatnonzero(fit)
-        at = at[self._judge.judgeable(spans[at], counts[at])]
-        check = np.array([s.check if s else 0 for s in held])[spans.population[at]]
-        level = np.array([s.level if s else 0.0 for s in held])[spans.population[at]]
-        lasting = spans.at_ms[at] - since_ms[at] >= WEEK_MS
-        return at[self._judge.is_back(spans[at], counts[at], check, level, lasting)]
+        if findings:
+            fit[findings.at] = False
+        if fit.any():
+            fit[fit] = self._judge.judgeable(spans[fit], counts[fit])
+        if fit.any():
+            spans = spans[fit]
+            back = self._judge.is_back(spans, counts[fit], held)
+            np.minimum.at(calm_ms, spans.population[back], spans.at_ms[back])
+        return calm_ms
 
-    def _follow(
-        self, watch: Watch, spans: Spans, findings: Findings | None, its: Indices, calm: Indices
-    ) -> int:
-        """Escalates a standing alert by the findings numbered `its`, and ends it at the first calm that will do."""
-        while True:
-            standing = watch.standing
-            assert standing
-            end_ms = int(spans.at_ms[calm[spans.length_ms[calm] >= standing.span_ms]].min(initial=NEVER))
-            if findings is None:
-                break
-            drift, band = self._verdicts(findings)
-            rank = (None, "moderate", "severe").index(standing.alert.band)
-            worse = (drift[its] & (standing.alert.kind != "drift")) | (band[its] > rank)
-            at_ms = spans.at_ms[findings.at[its]]
-            news = (worse | (spans.length_ms[findings.at[its]] < standing.span_ms)) & (at_ms < end_ms)
-            if not news.any():
-                break
-            now_ms = at_ms[news][0]
-            watch.standing = self._standing(watch, spans, findings, its[at_ms == now_ms])
-            its, calm = its[at_ms > now_ms], calm[spans.at_ms[calm] > now_ms]
-        if end_ms < NEVER:
-            self._ended.append(watch.end(end_ms))
-        return end_ms
+    def _first_news(self, standing: Standing | None, findings: Findings, its: Indices) -> Indices:
+        """Of the findings numbered `its`, those of the first moment that raises or escalates an alert."""
+        at_ms = findings.spans.at_ms[its]
+        if standing:
+            news = findings.band[its] > _BANDS.index(standing.alert.band)
+            news |= findings.spans.length_ms[its] < standing.span_ms
+            if standing.alert.kind != "drift":
+                news |= (findings.band[its] > 0) & ~np.isin(at_ms, at_ms[findings.one_bin[its]])
+            at_ms = np.where(np.isin(at_ms, at_ms[news]), at_ms, NEVER)
+        return its[at_ms == at_ms.min()] if at_ms.min() < NEVER else its[:0]
 
-    def _verdicts(self, findings: Findings) -> tuple[Mask, Ints]:
-        """For each finding, whether it is drift rather than quality, and its band: none, moderate or severe."""
-        change, moved = findings.change, findings.failed[:, DISTRIBUTION]
-        # Less what sampling adds, so that a thin span does not turn a moderate drift severe.
-        psi = np.minimum(change.psi, findings.baseline_psi) - change.dof / change.size
-        severe = moved & (psi >= self._judge.checks.thresholds.severe)
-        return moved & ~self._judge.checks.one_bin_explains(change), moved.astype(np.int64) + severe
-
-    def _standing(self, watch: Watch, spans: Spans, findings: Findings, now: Indices) -> Standing:
-        """The watch's alert after the findings numbered `now`, which are of one moment. It never steps down."""
-        drift, band = self._verdicts(findings)
-        g = np.where(findings.failed[now], findings.change.g[now], 0)
-        best = int(now[np.lexsort([g.max(axis=1).round(6), band[now], drift[now]])[-1]])
-        cells = np.where(findings.failed[best], findings.change.g[best], 0)[:-1].round(6)
-        check = len(cells) if drift[best] or not cells.any() else int(cells.argmax())
-        span = spans[findings.at[[best]]]
+    def _raise(self, watch: Watch, findings: Findings, now: Indices) -> None:
+        """Raises or escalates the watch's alert by the findings numbered `now`, which are of one moment."""
+        g = np.where(findings.failed, findings.change.g, 0).round(6)
+        # The span that shows the change most strongly is the best guess at when it began.
+        best = int(now[np.lexsort([g[now].max(axis=1), findings.band[now]])[-1]])
+        drift = findings.band[best] > 0 and not findings.one_bin[now].any()
+        by_cell = findings.change.g[best, :-2].round(6) if drift or not g[best, :-1].any() else g[best, :-1]
+        cell, span = int(by_cell.argmax()), findings.spans[np.array([best])]
         alert = Alert(
-            "drift" if drift[best] else "quality",
-            int(span.start_ms[0] - (span.length_ms[0] if span.length_ms[0] < 60 * MINUTE_MS else 0)),
+            "drift" if drift else "quality",
+            int(span.start_ms[0] - span.length_ms[0] * span.brief[0]),
             int(span.at_ms[0]),
-            feature_summary(self._judge.feature, watch.segment, span, findings, best, check),
+            feature_summary(self._judge.feature, watch.segment, findings, best, cell),
             watch.feature,
             segment=watch.segment,
-            band=(None, "moderate", "severe")[int(band[now].max())],
+            band=_BANDS[findings.band[best]],
             learning=bool(findings.learning[now].all()),
         )
-        expected = self._judge.baseline.shares[span.population[0]]
-        novel = findings.failed[now, :-1] & self._judge.checks.bad[:-1] & (expected < _NEVER_HELD)
-        span_ms = int(spans.length_ms[findings.at[now]].min())
-        level = round(abs(float(findings.change.distance[best, check])) / 2, 4)
-        standing = Standing(alert, span_ms, check, level, alert.learning and not novel.any())
-        return _merged(watch.standing, standing) if watch.standing else standing
+        never_held = self._judge.checks.bad[:-1] & (
+            self._judge.baseline.shares[span.population[0]] < _NEVER_HELD
+        )
+        levels = np.abs(findings.change.distance[best, [cell, DISTRIBUTION]] / 2).round(4).tolist()
+        raised = Standing(
+            alert,
+            span_ms=int(findings.spans.length_ms[now].min()),
+            cell=cell,
+            share=round(float(findings.change.shares[best, cell]), 6),
+            level=levels[0],
+            drift_level=levels[1] if alert.band else None,
+            may_be_cycle=alert.learning and not (findings.failed[now, :-1] & never_held).any(),
+        )
+        watch.standing = _escalated(watch.standing, raised) if watch.standing else raised
 
-    def _own_doing(self, spans: Spans, counts: Ints, findings: Findings) -> Mask:
+    def _own_doing(self, findings: Findings) -> Mask:
         """Whether each finding counts. While the whole is in alert, a segment's does only if the others are calm."""
-        counted, spans = np.ones(len(findings.at), bool), spans[findings.at]
+        counted, spans = np.ones(len(findings.at), bool), findings.spans
         for episode in self._whole.episodes if self._whole else ():
             counted &= (spans.at_ms < episode.start_ms) | (spans.start_ms >= episode.end_ms)
-        if counted.all():
-            return counted
-        doubted, judge = np.flatnonzero(~counted), self._judge
-        spans, segments = spans[doubted], np.arange(len(self._watches))
-        each = replace(
-            spans[np.repeat(np.arange(len(spans)), len(segments))], population=np.tile(segments, len(spans))
-        )
-        others = each.counts(judge.series).reshape(len(spans), len(segments), -1)
-        others *= ((segments != spans.population[:, None]) & (judge.baseline.size > 0))[..., None]
-        weights = others[..., :-1].sum(axis=2) / np.maximum(others[..., :-1].sum(axis=(1, 2)), 1)[:, None]
-        size = 1 / np.maximum(weights**2 @ (1 / np.maximum(judge.baseline.size, 1e-9)), 1e-12)
-        expected = Reference.exact((weights @ judge.baseline.shares)[:, :-1], size * weights.any(axis=1))
-        rest = judge.differences(others.sum(axis=1), expected)
-        check = np.where(findings.failed[doubted], findings.change.g[doubted], 0).round(6).argmax(axis=1)
-        theirs = np.abs(rest.distance[np.arange(len(check)), check])
-        calm = judge.checks.known_under(rest, check, np.zeros(len(check)))
-        counted[doubted] = calm & (theirs < np.abs(findings.change.distance[doubted, check]) / 3)
+        if not counted.all():
+            counted[~counted] = self._judge.others_are_calm(findings, np.flatnonzero(~counted))
         return counted
 
 
-def _merged(old: Standing, new: Standing) -> Standing:
+_NO_ALERT = Standing(Alert("drift", NEVER, NEVER, ""))
+
+
+def _escalated(old: Standing, new: Standing) -> Standing:
     """Keeps when the alert began, its worst kind and band, and the shortest span that has shown the change."""
-    bands = (None, "moderate", "severe")
-    kind = "drift" if "drift" in (old.alert.kind, new.alert.kind) else "quality"
-    band = max(old.alert.band, new.alert.band, key=bands.index)
-    worse = (kind, band) != (old.alert.kind, old.alert.band)
-    alert = msgspec.structs.replace(
-        old.alert, kind=kind, band=band, summary=(new if worse else old).alert.summary
+    kind = old.alert.kind if new.alert.kind == "quality" else new.alert.kind
+    band = max(old.alert.band, new.alert.band, key=_BANDS.index)
+    latest = old if (kind, band) == (old.alert.kind, old.alert.band) else new
+    return replace(
+        latest,
+        alert=replace(old.alert, kind=kind, band=band, summary=latest.alert.summary),
+        span_ms=min(old.span_ms, new.span_ms),
+        may_be_cycle=old.may_be_cycle,
     )
-    ending = new if kind != old.alert.kind else old
-    return Standing(alert, min(old.span_ms, new.span_ms), ending.check, ending.level, old.may_be_cycle)

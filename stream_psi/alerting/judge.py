@@ -1,7 +1,7 @@
 """Judges one feature's spans against the baseline and against what is usual. It changes no state."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -10,17 +10,17 @@ from stream_psi.alerting.checks import (
     OUT_OF_RANGE,
     Checks,
     Differences,
-    differences,
+    has_precedent,
     may_differ,
 )
-from stream_psi.alerting.cycle import earlier_days, in_alert
+from stream_psi.alerting.cycle import EarlierDays, earlier_days
 from stream_psi.alerting.policy import Policy
 from stream_psi.alerting.source import Series, Source
 from stream_psi.alerting.spans import Spans
-from stream_psi.alerting.state import Episode
+from stream_psi.alerting.state import Episode, Standing
 from stream_psi.alerting.usual import Reference, usual
 from stream_psi.baseline.frozen import Feature
-from stream_psi.clock import DAY_MS, HOUR_MS, MINUTE_MS
+from stream_psi.clock import DAY_MS, HOUR_MS, MINUTE_MS, WEEK_MS
 from stream_psi.events.columns import Floats, Indices, Ints, Mask
 
 # A long span is judged without the alerts that ended in it, if this much of it is left.
@@ -29,15 +29,19 @@ _LEAST_LEFT_MS = 5 * DAY_MS
 
 @dataclass(frozen=True)
 class Findings:
-    """The spans numbered `at` failed the checks `failed[finding, check]`.
+    """The `spans` that call for an alert, which are numbered `at` among all, and `failed[finding, check]`.
 
-    `change` is against what is usual where `is_usual`, and otherwise against the baseline.
+    `change` is against what is usual where `is_usual`, and otherwise against the baseline. `band` is 0 if PSI
+    raised nothing, 1 for moderate and 2 for severe. `one_bin` says that PSI did, but one bin explains it.
     """
 
     at: Indices
+    spans: Spans
     failed: Mask
     change: Differences
     baseline_psi: Floats
+    band: Ints
+    one_bin: Mask
     is_usual: Mask
     learning: Mask
 
@@ -46,6 +50,7 @@ class Judge:
     """For one feature in the whole population, or with `by_segment` in each segment.
 
     `episodes` maps a population to the alerts to leave out, and is kept up to date by the caller.
+    Counts are always `counts[span, cell]`.
     """
 
     def __init__(self, policy: Policy, source: Source, feature: Feature, by_segment: bool) -> None:
@@ -66,129 +71,143 @@ class Judge:
         return np.asarray(fit & (self.baseline.size[spans.population] > 0))
 
     def findings(self, spans: Spans, counts: Ints) -> Findings | None:
-        """The spans that call for an alert, if any do. `counts[span, cell]` are theirs."""
-        at, failed, learning = self._unusual(spans, counts)
+        """The spans that call for an alert, if any do."""
+        at, failed = self._unusual(spans, counts)
         if not len(at):
             return None
-        # A span under an hour counts only if the one before it was unusual too, so that a blip pages nobody.
-        brief = np.flatnonzero(spans.length_ms[at] < HOUR_MS)
-        if len(brief):
-            later = spans[at[brief]]
-            before = replace(later, start_ms=later.start_ms - later.length_ms, end_ms=later.start_ms)
+        # A brief span counts only if the one before it was unusual too, so that a blip pages nobody.
+        if len(brief := np.flatnonzero(spans.brief[at])):
+            before = spans[at[brief]].preceding(spans.length_ms[at[brief]])
             failed[np.delete(brief, self._unusual(before, before.counts(self.series))[0])] = False
-        long = np.flatnonzero(spans.long[at])
-        if len(long):
-            failed[long] &= self._fails_without_ended_alerts(spans[at[long]], counts[at[long]])
-        keep = failed.any(axis=1)
-        if not keep.any():
+        if len(long := np.flatnonzero(spans.long[at])):
+            failed[long] &= self._failed_without_ended_alerts(spans[at[long]], counts[at[long]])
+        at, failed = at[failed.any(axis=1)], failed[failed.any(axis=1)]
+        if not len(at):
             return None
-        spans, counts = spans[at[keep]], counts[at[keep]]
-        reference, baseline = self._usual(spans, HOUR_MS)[0], self.baseline[spans.population]
-        change = self.differences(counts, reference.otherwise(baseline))
-        baseline_psi = self.differences(counts, baseline).psi
-        return Findings(at[keep], failed[keep], change, baseline_psi, reference.size > 0, learning[keep])
+        spans, counts = spans[at], counts[at]
+        (reference, learning), baseline = self._usual(spans), self.baseline[spans.population]
+        change = self.checks.differences(counts, reference.otherwise(baseline))
+        baseline_psi, moved = self.checks.differences(counts, baseline).psi, failed[:, DISTRIBUTION]
+        # Less what sampling adds, so that a thin span does not turn a moderate drift severe.
+        psi = np.minimum(change.psi, baseline_psi) - change.dof / change.size
+        band = moved * (1 + (psi >= self.checks.thresholds.severe))
+        one_bin = moved & self.checks.one_bin_explains(change)
+        return Findings(at, spans, failed, change, baseline_psi, band, one_bin, reference.size > 0, learning)
 
-    def is_back(self, spans: Spans, counts: Ints, check: Ints, level: Floats, lasting: Mask) -> Mask:
-        """Whether each span is known to be like the baseline again or, unless `lasting`, like what is usual."""
-        back = self.checks.known_under(
-            self.differences(counts, self.baseline[spans.population]), check, level
-        )
-        rest = np.flatnonzero(~back & ~lasting)
-        if len(rest):
-            reference = self._usual(spans[rest], HOUR_MS)[0]
-            found = self.differences(counts[rest], reference)
-            back[rest] = (reference.size > 0) & self.checks.known_under(found, check[rest], level[rest])
+    def is_back(self, spans: Spans, counts: Ints, alerts: Sequence[Standing]) -> Mask:
+        """Whether each span shows the change behind `alerts[population]` to be over.
+
+        The span must be known to be like the baseline again or, in the alert's first week, like what is usual.
+        """
+        cell, since_ms = np.array([(s.cell, s.alert.since_ms) for s in alerts])[spans.population].T
+        figures = [(s.share, s.level, np.inf if s.drift_level is None else s.drift_level) for s in alerts]
+        share, level, drift_level = np.array(figures)[spans.population].T
+
+        def is_like(reference: Reference, which: Indices) -> Mask:
+            found = self.checks.differences(counts[which], reference)
+            like = self.checks.cell_is_under(found, cell[which], level[which]) & (reference.size > 0)
+            like &= self.checks.cell_has_left(found, cell[which], share[which])
+            return like & self.checks.drift_is_under(found, drift_level[which])
+
+        back = is_like(self.baseline[spans.population], np.arange(len(spans)))
+        if len(rest := np.flatnonzero(~back & (spans.at_ms - since_ms < WEEK_MS))):
+            back[rest] = is_like(self._usual(spans[rest])[0], rest)
         return back
 
-    def differences(self, counts: Ints, reference: Reference) -> Differences:
-        return differences(counts, reference, self.policy.rules.epsilon)
+    def others_are_calm(self, findings: Findings, which: Indices) -> Mask:
+        """For some findings in segments, whether all other segments together are known not to share the change."""
+        spans, sizes = findings.spans[which], self.baseline.size
+        others = spans.for_each(len(sizes)).counts(self.series).reshape(len(spans), len(sizes), -1)
+        others *= ((np.arange(len(sizes)) != spans.population[:, None]) & (sizes > 0))[..., None]
+        # They are compared with their own baselines, mixed as their traffic is now.
+        events = others[..., :-1].sum(axis=2)
+        weights = events / np.maximum(events.sum(axis=1, keepdims=True), 1)
+        size = weights.any(axis=1) / np.maximum(weights**2 @ (1 / np.maximum(sizes, 1e-9)), 1e-12)
+        expected = Reference.exact((weights @ self.baseline.shares)[:, :-1], size)
+        rest, rows = self.checks.differences(others.sum(axis=1), expected), np.arange(len(spans))
+        check = np.where(findings.failed, findings.change.g, 0)[which].round(6).argmax(axis=1)
+        is_cell, no_level = check < others.shape[2], np.zeros(len(spans))
+        under = np.where(
+            is_cell,
+            self.checks.cell_is_under(rest, check * is_cell, no_level),
+            self.checks.drift_is_under(rest, no_level),
+        )
+        slight = np.abs(rest.distance[rows, check]) < np.abs(findings.change.distance[which, check]) / 3
+        return np.asarray(under & slight)
 
-    def _unusual(self, spans: Spans, counts: Ints) -> tuple[Indices, Mask, Mask]:
-        """The numbers of the spans that differ from every reference, their failed checks, and which are learning."""
+    def _unusual(self, spans: Spans, counts: Ints) -> tuple[Indices, Mask]:
+        """The numbers of the spans that differ from the baseline and from what is usual, and their failed checks."""
         at = np.flatnonzero(may_differ(counts, self.baseline.shares[spans.population]))
         if len(at):
             at = at[self.judgeable(spans[at], counts[at])]
         if not len(at):
-            return at, np.zeros((0, counts.shape[1] + 1), bool), np.zeros(0, bool)
-        off_baseline = self._failed(spans[at], counts[at], self.baseline[spans.population[at]])
-        at, off_baseline = at[off_baseline.any(axis=1)], off_baseline[off_baseline.any(axis=1)]
-        spans, counts = spans[at], counts[at]
+            return at, np.zeros((0, counts.shape[1] + 1), bool)
+        failed = self._failed(spans[at], counts[at])
+        at, failed = at[failed.any(axis=1)], failed[failed.any(axis=1)]
+        if not len(at):
+            return at, failed
+        spans, counts, off_baseline = spans[at], counts[at], failed[:, DISTRIBUTION].copy()
 
-        reference, learning = self._usual(spans, HOUR_MS)
-        failed = off_baseline.copy()
+        reference, learning = self._usual(spans)
+        seen = reference.size > 0
         # With no earlier day to say that it is sudden, only a jump among many bins is told from a small drift.
         failed[:, :-1] &= self.checks.bad[:-1] | self.checks.many_bins
-        seen = reference.size > 0
         failed[seen] = self._failed(spans[seen], counts[seen], reference[seen])
-        failed[:, DISTRIBUTION] &= off_baseline[:, DISTRIBUTION]
+        failed[:, DISTRIBUTION] &= off_baseline
         # Three days hold much of a week's cycle, but not all of it, so they wait until a week has been seen.
         failed[learning & (spans.length_ms > DAY_MS)] = False
-        # The hour before and the hour after allow for a job that runs late, or a clock change that is not set.
-        for step_ms, shift_ms in ((HOUR_MS, -HOUR_MS), (HOUR_MS, HOUR_MS), (MINUTE_MS, 0)):
-            left = np.flatnonzero(failed.any(axis=1) & seen & (spans.step_ms <= step_ms))
-            if len(left):
-                reference = self._usual(spans[left], step_ms, shift_ms)[0]
-                failed[left] &= (
-                    self._failed(spans[left], counts[left], reference) | (reference.size == 0)[:, None]
-                )
-        keep = failed.any(axis=1)
-        return at[keep], failed[keep], learning[keep]
+        # The hours before and after allow for a job that runs late, or for a clock change that is not set.
+        # The very minutes allow for a job that runs in each hour.
+        for step_ms, shift_ms in ((HOUR_MS, 0), (HOUR_MS, -HOUR_MS), (HOUR_MS, HOUR_MS), (MINUTE_MS, 0)):
+            if len(left := np.flatnonzero(failed.any(axis=1) & seen & (spans.step_ms <= step_ms))):
+                days, earlier, row = self._earlier(spans[left], step_ms, shift_ms)
+                failed[left] &= ~has_precedent(counts[left], reference.shares[left], earlier[row])
+                if step_ms == MINUTE_MS:
+                    exact = usual(earlier, days.weekdays, days.weekday)[row]
+                    failed[left] &= (
+                        self._failed(spans[left], counts[left], exact) | (exact.size == 0)[:, None]
+                    )
+        return at[failed.any(axis=1)], failed[failed.any(axis=1)]
 
-    def _failed(self, spans: Spans, counts: Ints, reference: Reference) -> Mask:
-        """`failed[span, check]`, of the checks that apply to each span."""
+    def _failed(self, spans: Spans, counts: Ints, reference: Reference | None = None) -> Mask:
+        """`failed[span, check]`, of the checks that apply to each span. Without a `reference`, against the baseline."""
+        is_usual, reference = reference is not None, reference or self.baseline[spans.population]
         failed = np.zeros((len(spans), counts.shape[1] + 1), bool)
-        some = may_differ(counts, reference.shares)
-        failed[some] = self.checks.failed(self.differences(counts[some], reference[some]))
-        failed[spans.length_ms < (0 if self.policy.batch_window else self.policy.shortest_drift_ms)] &= (
-            self.checks.bad
-        )
+        if (some := may_differ(counts, reference.shares)).any():
+            failed[some] = self.checks.failed(
+                self.checks.differences(counts[some], reference[some]), spans[some], is_usual=is_usual
+            )
+        failed[spans.length_ms < self.policy.shortest_drift_ms] &= self.checks.bad
         # A jump is sudden. The baseline does not record what share is out of range, so it cannot judge a week's.
         failed[spans.long, :-1] &= self.checks.bad[:-1]
         failed[spans.long, OUT_OF_RANGE] = False
         return failed
 
-    def _usual(self, spans: Spans, step_ms: int, shift_ms: int = 0) -> tuple[Reference, Mask]:
-        """What is usual in the panes that each span touches, and whether that is still being learned.
+    def _usual(self, spans: Spans) -> tuple[Reference, Mask]:
+        """What is usual in the hours that each span touches, and whether that is still being learned.
 
         Long spans and batches hold whole cycles, so they have no such reference.
         """
         cells = self.baseline.shares.shape[1]
-        reference = Reference(
-            np.zeros((len(spans), cells)), np.zeros(len(spans)), np.zeros((len(spans), cells + 1))
-        )
+        reference = Reference.exact(np.zeros((len(spans), cells - 1)), np.zeros(len(spans)))
         learning, cyclic = np.zeros(len(spans), bool), ~spans.long & ~spans.batch
-        if not cyclic.any():
-            return reference, learning
-        spans = spans[cyclic]
-        start_ms, end_ms = spans.start_ms // step_ms * step_ms, -(-spans.end_ms // step_ms) * step_ms
-        # Spans that touch the same panes, with the same alerts known, share their reference.
-        changes = sorted(ms for known in self.episodes.values() for e in known for ms in (e.start_ms, e.end_ms, e.usual_until_ms))  # fmt: skip  # noqa: E501
-        keys = (start_ms, end_ms, spans.population, np.searchsorted(changes, spans.at_ms, side="right"))
-        first, shared = _distinct(keys)
-        spans = spans[first]
-        days = earlier_days(
-            self.series, self.policy.zone, step_ms, start_ms[first] + shift_ms, end_ms[first] + shift_ms
-        )
-        for population, episodes in self.episodes.items():
-            if episodes and (its := spans.population == population).any():
-                days.usable[its] &= ~in_alert(
-                    episodes, spans.at_ms[its, None], days.start_ms[its], days.end_ms[its]
-                )
-        counts = np.zeros((*days.usable.shape, cells), np.int64)
-        populations = np.broadcast_to(spans.population[:, None], days.usable.shape)[days.usable]
-        counts[days.usable] = self.series.sums(
-            step_ms, days.start_ms[days.usable], days.end_ms[days.usable], populations
-        )
-        found = usual(counts, days.weekdays, days.weekday)[shared]
-        reference.shares[cyclic], reference.size[cyclic], reference.spread[cyclic] = (
-            found.shares,
-            found.size,
-            found.spread,
-        )
-        learning[cyclic] = days.learning[shared]
+        if cyclic.any():
+            days, counts, row = self._earlier(spans[cyclic], HOUR_MS)
+            found = usual(counts, days.weekdays, days.weekday)[row]
+            reference.shares[cyclic], reference.size[cyclic] = found.shares, found.size
+            reference.spread[cyclic], learning[cyclic] = found.spread, days.learning[row]
         return reference, learning
 
-    def _fails_without_ended_alerts(self, spans: Spans, counts: Ints) -> Mask:
+    def _earlier(self, spans: Spans, step_ms: int, shift_ms: int = 0) -> tuple[EarlierDays, Ints, Indices]:
+        """The spans' earlier days, their `counts[row, day, cell]`, and `row[span]`. A day left out counts as zero."""
+        days, row = earlier_days(self.series, self.policy.zone, spans, step_ms, self.episodes, shift_ms)
+        usable = days.usable
+        counts = np.zeros((*usable.shape, self.baseline.shares.shape[1]), np.int64)
+        populations = np.broadcast_to(days.population[:, None], usable.shape)[usable]
+        counts[usable] = self.series.sums(step_ms, days.start_ms[usable], days.end_ms[usable], populations)
+        return days, counts, row
+
+    def _failed_without_ended_alerts(self, spans: Spans, counts: Ints) -> Mask:
         """`failed[span, check]` of long spans, less the hours of the alerts that ended in them."""
         counts, left_ms = counts.copy(), spans.end_ms - spans.start_ms
         for population, episodes in self.episodes.items():
@@ -204,13 +223,4 @@ class Judge:
                     left_ms[inside] -= (end_ms - start_ms)[inside]
                     reached_ms = np.where(inside, end_ms, reached_ms)
         enough = (left_ms >= _LEAST_LEFT_MS) & (counts[:, :-1].sum(axis=1) >= self.policy.rules.min_events)
-        return np.asarray(self._failed(spans, counts, self.baseline[spans.population]) & enough[:, None])
-
-
-def _distinct(keys: Sequence[Indices]) -> tuple[Indices, Indices]:
-    """One row for each distinct combination of the keys, and for every row which of those it equals."""
-    order = np.lexsort(keys)
-    new = np.concatenate([[True], np.any([np.diff(key[order]) != 0 for key in keys], axis=0)])
-    shared = np.empty(len(order), np.intp)
-    shared[order] = np.cumsum(new) - 1
-    return order[new], shared
+        return np.asarray(self._failed(spans, counts) & enough[:, None])

@@ -6,14 +6,17 @@ from functools import cached_property
 
 from msgspec.structs import replace
 
-from stream_psi.alerting.cycle import DAYS_BACK
 from stream_psi.alerting.state import Alert, Severity
-from stream_psi.baseline.frozen import FrozenBaseline, digest
+from stream_psi.baseline.frozen import FrozenBaseline
+from stream_psi.baseline.hashing import digest
 from stream_psi.clock import DAY_MS, HOUR_MS, MINUTE_MS, WEEK_MS
 from stream_psi.config.drift import FeatureSettings
 from stream_psi.config.monitor import MonitorSettings, WindowSettings
 from stream_psi.config.rules import Rules
 from stream_psi.events.times import zone
+
+# How many earlier days say what is usual.
+DAYS_BACK = 28
 
 _NO_SETTINGS = FeatureSettings()
 
@@ -54,19 +57,21 @@ class Policy:
     def steps(self) -> dict[int, int]:
         """For each step that the source must have, how far back from `until_ms` its panes are asked for."""
         steps = {
-            MINUTE_MS: WEEK_MS + 4 * HOUR_MS,
+            MINUTE_MS: WEEK_MS + 5 * HOUR_MS,
             HOUR_MS: max(DAYS_BACK * DAY_MS + WEEK_MS, *self.long_spans_ms) + 4 * HOUR_MS,
         }
         if window := self.batch_window:
-            steps[window.step_ms] = max(steps.get(window.step_ms, 0), self.batch_reach_ms)
+            steps[window.step_ms] = max(steps.get(window.step_ms, 0), self.batch_reach_ms(window))
         return steps
 
     @cached_property
-    def batch_reach_ms(self) -> int:
-        """The longest batch that is judged, with the silences on both sides: a day, or its window's size."""
-        window = self.batch_window
-        assert window and window.batch
-        reach_ms = min(window.size.ms, DAY_MS) + 2 * (window.batch.gap.ms + window.step_ms)
+    def batch_gap_ms(self) -> int:
+        """The silence that ends a batch, or 0 with no batch window."""
+        return max(window.batch.gap.ms if window.batch else 0 for window in self.settings.windows)
+
+    def batch_reach_ms(self, window: WindowSettings) -> int:
+        """The longest batch that is judged, which is a day or its window's size, with the silences on both sides."""
+        reach_ms = min(window.size.ms, DAY_MS) + 2 * (self.batch_gap_ms + window.step_ms)
         return reach_ms // window.step_ms * window.step_ms
 
     @cached_property

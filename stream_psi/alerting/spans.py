@@ -1,7 +1,7 @@
 """Which stretches of time are judged, and when. It follows from the time alone, never from how calls are cut."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -9,12 +9,18 @@ import numpy as np
 from stream_psi.alerting.policy import Policy
 from stream_psi.alerting.source import EVENTS, Series, Source, whole_panes
 from stream_psi.clock import DAY_MS, HOUR_MS, MINUTE_MS, WEEK_MS, Period
+from stream_psi.config.monitor import WindowSettings
 from stream_psi.evaluator.batches import whole_batches
 from stream_psi.events.columns import Indices, Ints, Mask
 
 # Each span's length, and how often it is judged.
-_MINUTE_SPANS = ((4 * MINUTE_MS, MINUTE_MS), (15 * MINUTE_MS, 5 * MINUTE_MS), (HOUR_MS, 15 * MINUTE_MS))
-_HOUR_SPANS = tuple((hours * HOUR_MS, HOUR_MS) for hours in (2, 3, 6, 12, 24, 72))
+_MINUTE_SPANS = (
+    (4 * MINUTE_MS, MINUTE_MS),
+    (15 * MINUTE_MS, 5 * MINUTE_MS),
+    (HOUR_MS, 15 * MINUTE_MS),
+    (2 * HOUR_MS, 15 * MINUTE_MS),
+)
+_HOUR_SPANS = tuple((hours * HOUR_MS, HOUR_MS) for hours in (3, 6, 12, 24, 72))
 # Traffic comes in bursts if no more than this share of the last week's hours had events.
 _BURSTY_SHARE = 1 / 6
 _HOURS_TO_TELL = 18
@@ -63,6 +69,20 @@ class Spans:
         """Whether each is a week or more, and so holds the whole cycle."""
         return self.length_ms >= WEEK_MS
 
+    @property
+    def brief(self) -> Mask:
+        """Whether each is under an hour."""
+        return self.length_ms < HOUR_MS
+
+    def preceding(self, length_ms: Ints | int) -> Self:
+        """The stretch of that length before each span, judged at the same moment."""
+        return replace(self, start_ms=self.start_ms - length_ms, end_ms=self.start_ms)
+
+    def for_each(self, populations: int) -> Self:
+        """Each span once for every population."""
+        repeated = self[np.repeat(np.arange(len(self)), populations)]
+        return replace(repeated, population=np.tile(np.arange(populations), len(self)))
+
     def by_step(self) -> list[tuple[int, Mask]]:
         """Each step that is in use, with the spans that use it."""
         return [(step_ms, self.step_ms == step_ms) for step_ms in np.unique(self.step_ms).tolist()]
@@ -95,7 +115,9 @@ def feature_spans(policy: Policy, source: Source, period: Period) -> Spans:
         parts.append(Spans.regular(period, MINUTE_MS, _MINUTE_SPANS))
     parts = [part[part.counts(traffic)[:, EVENTS] >= policy.rules.min_events] for part in parts]
     parts = [part[~_cut_a_burst(part, traffic)] for part in parts]
-    return Spans.joined([*parts, _batches(policy, source, period)] if policy.batch_window else parts)
+    if policy.batch_window:
+        parts.append(_batches(policy, policy.batch_window, source, period))
+    return Spans.joined(parts)
 
 
 def _cut_a_burst(spans: Spans, traffic: Series) -> Mask:
@@ -122,17 +144,18 @@ def _cut_a_burst(spans: Spans, traffic: Series) -> Mask:
     return np.asarray(cut)
 
 
-def _batches(policy: Policy, source: Source, period: Period) -> Spans:
+def _batches(policy: Policy, window: WindowSettings, source: Source, period: Period) -> Spans:
     """The batches that turn out to be whole during the period."""
-    window = policy.batch_window
-    assert window and window.batch
     step_ms = window.step_ms
-    first, last = period[0] // step_ms * step_ms - policy.batch_reach_ms, period[1] // step_ms * step_ms
+    first, last = (
+        period[0] // step_ms * step_ms - policy.batch_reach_ms(window),
+        period[1] // step_ms * step_ms,
+    )
     panes = source.panes(step_ms, [(first, last)], None, False)
     read = [
         (max(a, first), min(b, last)) for a, b in whole_panes(source.read_periods(step_ms, None), step_ms)
     ]
-    found = whole_batches(panes.starts_ms[panes.counts[:, 0, EVENTS] > 0], step_ms, window.batch.gap.ms, read)
+    found = whole_batches(panes.starts_ms[panes.counts[:, 0, EVENTS] > 0], step_ms, policy.batch_gap_ms, read)
     zeros = np.zeros(len(found.start_ms), np.int64)
     spans = Spans(
         found.whole_ms, found.start_ms, found.end_ms, zeros + DAY_MS, zeros + step_ms, zeros == 0, zeros

@@ -40,6 +40,11 @@ class Alert(Struct, frozen=True, omit_defaults=True):
     learning: bool = False
     muted: bool = False
 
+    @property
+    def features(self) -> tuple[str, ...]:
+        """One feature, a pair, or none."""
+        return tuple(name for name in (self.feature, self.other) if name is not None)
+
 
 class Episode(Struct, frozen=True, array_like=True):
     """The period of an alert, which is left out of what is usual from `start_ms` on.
@@ -56,13 +61,17 @@ class Episode(Struct, frozen=True, array_like=True):
 class Standing(Struct, frozen=True, omit_defaults=True):
     """An alert that stands, and what it takes to end it.
 
-    It ends when `check` is known to be under `level`, over a span of `span_ms` or more.
+    A feature's alert ends when a span of `span_ms` or more shows that its `cell` has left `share` and is within
+    `level` of a reference, as is its distribution within `drift_level` if it has one. For the traffic, `level` is
+    a share or a number of events.
     """
 
     alert: Alert
     span_ms: int = 0
-    check: int = 0
+    cell: int = 0
+    share: float = 0
     level: float = 0
+    drift_level: float | None = None
     may_be_cycle: bool = False
 
 

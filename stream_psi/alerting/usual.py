@@ -8,8 +8,8 @@ import numpy as np
 from stream_psi.alerting.cycle import SATURDAY
 from stream_psi.events.columns import Floats, Indices, Ints, Mask
 
-# Three ways to sort the days of the week into kinds: all alike, working days and weekend, and each by itself.
-_KINDS = (np.zeros(7, int), (np.arange(7) >= SATURDAY).astype(int), np.arange(7))
+# Two ways to sort the days of the week into kinds: all alike, or working days and the weekend.
+_KINDS = (np.zeros(7, int), (np.arange(7) >= SATURDAY).astype(int))
 # Kinds are told apart only if this many days are left over to say how much days of one kind differ.
 _LEAST_SPARE_DAYS = 3
 

@@ -1,126 +1,149 @@
-"""The drift alerts that the shipped Prometheus rules would have raised over a replay."""
+"""The alerts that a monitor would have raised over a file, by the decision that it makes live."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 
 import numpy as np
+from msgspec.structs import replace
 
-from stream_psi.backtest.replay import Replay
-from stream_psi.config.rules import ALERT_P_VALUE, BANDS, Band
-from stream_psi.evaluator.psi_series import PsiSeries
-from stream_psi.events.columns import Floats, Ints, Mask
+from stream_psi.alerting.decide import decide
+from stream_psi.alerting.policy import Policy
+from stream_psi.alerting.source import EVENTS, UNMATCHED, Panes
+from stream_psi.alerting.state import Alert, AlertState
+from stream_psi.backtest.binned import Binned
+from stream_psi.baseline.frozen import FrozenBaseline
+from stream_psi.clock import DAY_MS, HOUR_MS, MINUTE_MS, Period
+from stream_psi.events.columns import Indices, Ints
 
-# A feature's alert starts once it has been in the band for over five minutes of a review, which takes
-# eleven evaluations of 30 s. It ends after a whole review out of the band.
-HOLD_MS = 330_000
-REVIEW_MS = 900_000
-_DAY_MS = 86_400_000
-_NEVER = np.iinfo(np.int64).max
+# A longer silence is a gap in the file, such as the century after a stray date. Only its first week is read.
+_LONGEST_SILENCE_MS, _READ_SILENCE_MS = 35 * DAY_MS, 7 * DAY_MS
 
 
 @dataclass(frozen=True)
-class Alert:
-    """One alert on a whole model. `end_ms` is None if it still stood when the file ended."""
+class AlertHistory:
+    """The alerts in the order in which they fired. `read` are the periods over which they were decided."""
 
-    band: Band
-    start_ms: int
-    end_ms: int | None
-    features: tuple[str, ...]
+    alerts: tuple[Alert, ...]
+    muted: tuple[Alert, ...]
+    read: tuple[Period, ...]
 
+    @property
+    def incidents(self) -> list[Period]:
+        """The periods in which any alert stood. Alerts that overlap are one incident."""
+        return _union((a.start_ms, self.read[-1][1] if a.end_ms is None else a.end_ms) for a in self.alerts)
 
-def alerts(replays: Sequence[Replay]) -> tuple[Alert, ...]:
-    """In order of time. A model has one at a time: a moderate alert gives way to a severe one."""
-    timelines = [_Timeline(replay, replays) for replay in replays if len(replay.judged)]
-    stands: dict[Band, list[tuple[int, int, str]]] = {
-        band: [
-            (start, end, series.feature)
-            for timeline in timelines
-            for series in timeline.replay.whole
-            for start, end in timeline.stands(series, band)
-        ]
-        for band in ("moderate", "severe")
-    }
-    times = np.unique([time for own in stands.values() for start, end, _ in own for time in (start, end)])
-    # From each of the times to the next, whether each feature stands in each band.
-    standing: dict[Band, dict[str, Mask]] = {band: {} for band in stands}
-    for band, own in stands.items():
-        for start, end, name in own:
-            if name not in standing[band]:
-                standing[band][name] = np.zeros(len(times), bool)
-            standing[band][name][np.searchsorted(times, start) : np.searchsorted(times, end)] = True
-    level = np.zeros(len(times), int)
-    for band, features in standing.items():
-        for flags in features.values():
-            level[flags] = BANDS.index(band)
-    changes = np.flatnonzero(np.diff(level, prepend=0)).tolist()
-    return tuple(
-        Alert(
-            BANDS[level[first]],
-            int(times[first]),
-            None if times[stop] == _NEVER else int(times[stop]),
-            tuple(name for name, flags in standing[BANDS[level[first]]].items() if flags[first:stop].any()),
+    @property
+    def alerting_share(self) -> float:
+        """The share of the time in which any alert stood."""
+        overlaps = (
+            min(end, last) - max(start, first) for start, end in self.incidents for first, last in self.read
         )
-        for first, stop in pairwise(changes)
-        if level[first]
+        return sum(max(ms, 0) for ms in overlaps) / sum(last - first for first, last in self.read)
+
+
+def alert_history(policy: Policy, events: Binned) -> AlertHistory:
+    """Decides the alerts of a monitor that starts with the file. One that outlasts its mute fires when that ends."""
+    source = EventSource(policy.baseline, events, policy.batch_gap_ms and policy.batch_gap_ms + MINUTE_MS)
+    decision = decide(policy, AlertState(), source, source.read[-1][1])
+    found = [*decision.ended, *decision.state.alerts]
+    for index, alert in enumerate(found):
+        muted_until_ms = policy.muted_until_ms(alert.feature)
+        if not alert.muted and muted_until_ms is not None and alert.start_ms < muted_until_ms:
+            found[index] = replace(alert, start_ms=muted_until_ms)
+            found.append(replace(alert, end_ms=muted_until_ms, muted=True))
+    found.sort(key=lambda alert: (alert.start_ms, alert.feature or "", alert.segment or ""))
+    return AlertHistory(
+        tuple(a for a in found if not a.muted), tuple(a for a in found if a.muted), source.read
     )
 
 
-class _Timeline:
-    """A window's judged results, each of which is taken to hold from its end until the next is due."""
+class EventSource:
+    """A file's events as the panes that a live monitor would have stored.
 
-    def __init__(self, replay: Replay, all_replays: Sequence[Replay]) -> None:
-        self.replay = replay
-        self._from = replay.spans.end_ms[replay.judged]
-        self._until = self._from + replay.every_ms
-        events = replay.spans.events
-        self._halved = (events < _most_in_a_day(replay.spans.end_ms, events) / 2)[replay.judged]
-        # A window that stays thin for a day lets its alerts go, if events arrive and another judges them.
-        thin = self._until[np.append(self._from[1:], _NEVER) > self._until + _DAY_MS] + _DAY_MS
-        arriving = np.all([_holds(r.spans.end_ms, r.every_ms, thin) for r in all_replays], axis=0)
-        judged = np.any([_holds(r.spans.end_ms[r.judged], r.every_ms, thin) for r in all_replays], axis=0)
-        self._released = thin[arriving & judged]
+    The file is read from the hour of its first event, and to the minute after its last. The time within `margin_ms`
+    of either end is taken to be silent, so that the first batch and the last are whole.
+    """
 
-    def stands(self, series: PsiSeries, band: Band) -> Iterator[tuple[int, int]]:
-        """From when to when the feature's alert stood, at this band or a worse one."""
-        in_band = series.band >= BANDS.index(band)
-        inside = in_band & (series.p_value < ALERT_P_VALUE)
-        if not inside.any():
-            return
-        # Drift turns inconclusive when traffic dwindles, and that is no news of a recovery.
-        known = ~((series.band == BANDS.index("inconclusive")) & self._halved) & (inside | ~in_band)
-        raised = self._once_held(inside)
-        last_inside = np.maximum.accumulate(np.where(inside, self._until, -_NEVER))
-        cleared = np.maximum(self._once_held(known), last_inside + REVIEW_MS)
-        starts = raised[raised < _NEVER]
-        ends = np.sort(np.concatenate([cleared[cleared <= self._until], self._released, [_NEVER]]))
-        stops, first = np.unique(ends[np.searchsorted(ends, starts, side="right")], return_index=True)
-        yield from zip(starts[first].tolist(), stops.tolist(), strict=True)
+    def __init__(self, baseline: FrozenBaseline, events: Binned, margin_ms: int = 0) -> None:
+        self._baseline, self._events = baseline, events
+        self._index = {feature.name: index for index, feature in enumerate(baseline.features)}
+        self._hourly: dict[tuple[str | None, bool], Panes] = {}
+        times = events.times_ms
+        if len(events.unmatched_ms):
+            times = np.sort(np.concatenate([times, events.unmatched_ms]), kind="stable")
+        breaks = np.flatnonzero(np.diff(times) > _LONGEST_SILENCE_MS)
+        starts = (times[np.append(0, breaks + 1)] - margin_ms) // HOUR_MS * HOUR_MS
+        last_ms = (int(times[-1]) + margin_ms) // MINUTE_MS * MINUTE_MS + MINUTE_MS
+        ends = np.append(times[breaks] + _READ_SILENCE_MS, last_ms)
+        self.read: tuple[Period, ...] = tuple(zip(starts.tolist(), ends.tolist(), strict=True))
 
-    def _once_held(self, flag: Mask) -> Ints:
-        """For each result, when in its time the flag was up and had been for `HOLD_MS` of a review, if ever."""
-        times = np.column_stack([self._from, self._until]).ravel()
-        total = np.cumsum(np.column_stack([np.zeros(len(flag)), flag * self.replay.every_ms]).ravel())
+    def read_periods(self, step_ms: int, feature: str | None) -> Sequence[Period]:
+        return self.read
 
-        def recent(at: Ints) -> Floats:
-            return np.asarray(np.interp(at, times, total) - np.interp(at - REVIEW_MS, times, total))
+    def panes(self, step_ms: int, periods: Sequence[Period], feature: str | None, by_segment: bool) -> Panes:
+        if step_ms != HOUR_MS:
+            return self._counted(step_ms, periods, feature, by_segment)
+        # Each hour is asked for again and again, as an earlier day of the four weeks after it.
+        if (feature, by_segment) not in self._hourly:
+            whole_file = [(self.read[0][0], self.read[-1][1])]
+            self._hourly[feature, by_segment] = self._counted(step_ms, whole_file, feature, by_segment)
+        hourly = self._hourly[feature, by_segment]
+        inside = _inside(hourly.starts_ms, periods)
+        return Panes(hourly.starts_ms[inside], hourly.counts[inside])
 
-        wait = np.clip(HOLD_MS - recent(self._from), 0, self.replay.every_ms).astype(np.int64)
-        return np.where(flag & (recent(self._until) >= HOLD_MS), self._from + wait, _NEVER)
+    def _counted(
+        self, step_ms: int, periods: Sequence[Period], feature: str | None, by_segment: bool
+    ) -> Panes:
+        events = self._events
+        inside = _inside(events.times_ms, periods)
+        starts_ms, pane = _panes_of(events.times_ms[inside], step_ms)
+        if feature is None:
+            other_starts_ms, other_pane = _panes_of(
+                events.unmatched_ms[_inside(events.unmatched_ms, periods)], step_ms
+            )
+            all_ms = np.union1d(starts_ms, other_starts_ms)
+            traffic = np.zeros((len(all_ms), 1, 2), np.int64)
+            traffic[all_ms.searchsorted(starts_ms), 0, EVENTS] = np.bincount(pane)
+            traffic[all_ms.searchsorted(other_starts_ms), 0, UNMATCHED] = np.bincount(other_pane)
+            return Panes(all_ms, traffic)
+        index = self._index[feature]
+        cells = len(self._baseline.features[index].bins.labels) + 1
+        populations = len(self._baseline.features[index].segments) if by_segment else 1
+        slot = pane * populations + events.segment[inside] if by_segment else pane
+        slots = len(starts_ms) * populations
+        counts = np.bincount(slot * cells + events.bins[index][inside], minlength=slots * cells).reshape(
+            slots, cells
+        )
+        outside = events.out_of_range[index]
+        outside = outside[_inside(events.times_ms[outside], periods)]
+        slot = starts_ms.searchsorted(events.times_ms[outside], "right") - 1
+        counts[:, -1] = np.bincount(
+            slot * populations + events.segment[outside] * by_segment, minlength=slots
+        )
+        return Panes(starts_ms, counts.reshape(-1, populations, cells))
 
 
-def _holds(ends_ms: Ints, every_ms: int, times_ms: Ints) -> Mask:
-    """Whether one of the results holds at each of the times."""
-    return np.isin(times_ms // every_ms * every_ms, ends_ms)
+def _inside(times_ms: Ints, periods: Sequence[Period]) -> Indices | slice:
+    """The positions of the rising times that lie in the periods."""
+    first, stop = times_ms.searchsorted(np.array(periods, np.int64).reshape(-1, 2).T)
+    if len(periods) == 1:
+        return slice(first[0], stop[0])
+    lengths = stop - first
+    return np.asarray(np.repeat(stop - np.cumsum(lengths), lengths) + np.arange(lengths.sum()))
 
 
-def _most_in_a_day(ends_ms: Ints, events: Ints) -> Ints:
-    """The most events in any window of the day up to each. `best[i]` is the most in `reach` windows up to i."""
-    at = np.arange(len(ends_ms))
-    first = np.searchsorted(ends_ms, ends_ms - _DAY_MS)
-    most, best, reach = events.copy(), events.copy(), 1
-    while (wide := at - first + 1 >= reach).any():
-        most[wide] = np.maximum(best[wide], best[first[wide] + reach - 1])
-        best[reach:] = np.maximum(best[reach:], best[:-reach])
-        reach *= 2
-    return most
+def _panes_of(times_ms: Ints, step_ms: int) -> tuple[Ints, Ints]:
+    """The starts of the panes that hold the rising times, and `pane[time]`."""
+    numbers = times_ms // step_ms
+    first = np.flatnonzero(np.diff(numbers, prepend=numbers[:1] - 1))
+    return numbers[first] * step_ms, np.repeat(np.arange(len(first)), np.diff(first, append=len(numbers)))
+
+
+def _union(periods: Iterable[Period]) -> list[Period]:
+    merged: list[Period] = []
+    for start, end in sorted(periods):
+        if merged and start <= merged[-1][1]:
+            merged[-1] = merged[-1][0], max(merged[-1][1], end)
+        else:
+            merged.append((start, end))
+    return merged

@@ -7,9 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
+from stream_psi.baseline.bins import NumericBins
 from stream_psi.baseline.count import segment_of
+from stream_psi.baseline.frozen import Feature
+from stream_psi.config.monitor import MonitorSettings
 from stream_psi.errors import InputError
-from stream_psi.events.columns import Columns, Floats, Indices, Ints, label
+from stream_psi.events.columns import Column, Columns, Floats, Indices, Ints, as_numbers, label
 from stream_psi.events.filters import matches
 from stream_psi.monitor import Monitor
 from stream_psi.readers.files import Progress, read_chunks, source_name
@@ -23,24 +26,37 @@ class Binned:
     """One monitor's events in order of time: `times_ms[event]`, `segment[event]` and `bins[feature][event]`.
 
     A bin takes about a byte for each event. Counts for each pane would take far more memory where the step is
-    short and the file covers years. `filtered` is the number of rows that failed `where`.
+    short and the file covers years. `out_of_range[feature]` are the numbers of the events whose value is.
+    `filtered` is the number of rows that failed `where`, and `unmatched_ms` are the rising times of those that
+    no other monitor of the topic wants.
     """
 
     times_ms: Ints
     segment: Indices
     bins: tuple[Indices, ...]
     filtered: int
+    out_of_range: tuple[Indices, ...]
+    unmatched_ms: Ints
 
 
-class _Collector:
-    """Bins one monitor's events, a chunk at a time. The flags tell whether to apply its `fields` and `where`."""
+class Collector:
+    """Bins one monitor's events, a chunk at a time. The flags tell whether to apply its `fields` and `where`.
 
-    def __init__(self, monitor: Monitor, *, fields: bool, where: bool) -> None:
+    `config` are all the monitors of its config, whose `where` says which other rows somebody wants.
+    """
+
+    def __init__(
+        self, monitor: Monitor, config: Sequence[MonitorSettings] = (), *, fields: bool, where: bool
+    ) -> None:
         self._monitor = monitor
         places = monitor.settings.fields if fields else {}
         self._columns = {name: places.get(name, name) for name in monitor.baseline.columns}
         self._where = monitor.settings.where if where else {}
+        self._topic_wheres = [
+            other.where for other in config if self._where and other.topic == monitor.settings.topic
+        ]
         self._parts: list[list[Indices]] = [[] for _ in range(2 + len(monitor.baseline.features))]
+        self._unmatched_ms: list[Ints] = []
         self._filtered = 0
 
     def wanted(self) -> Iterator[tuple[str, bool, bool]]:
@@ -49,11 +65,17 @@ class _Collector:
             yield self._columns[name], numeric, True
         for path, values in self._where.items():
             yield path, False, None not in map(label, values)
+        for where in self._topic_wheres:
+            yield from ((path, False, False) for path in where)
 
     def add(self, chunk: Columns, times_ms: Floats) -> None:
         baseline = self._monitor.baseline
         picked = matches(self._where, chunk, len(times_ms))
         self._filtered += len(picked) - int(picked.sum())
+        unmatched = ~picked & ~np.isnan(times_ms)
+        for where in self._topic_wheres:
+            unmatched &= ~matches(where, chunk, len(times_ms))
+        self._unmatched_ms.append(np.floor(times_ms[unmatched]).astype(np.int64))
         picked &= ~np.isnan(times_ms)
         kept = slice(None) if picked.all() else picked
         times, segments, *bins = self._parts
@@ -63,8 +85,7 @@ class _Collector:
             segment = segment_of(baseline.segments, chunk[self._columns[baseline.segments.column]])
         segments.append(segment[kept].astype(np.min_scalar_type(baseline.segment_count)))
         for feature, parts in zip(baseline.features, bins, strict=True):
-            placed = feature.bins.place(chunk[self._columns[feature.name]])
-            parts.append(placed[kept].astype(np.min_scalar_type(len(feature.bins.labels))))
+            parts.append(_placed(feature, chunk[self._columns[feature.name]])[kept])
 
     def finish(self, source: str) -> Binned:
         times = np.concatenate(self._parts.pop(0))
@@ -76,7 +97,26 @@ class _Collector:
         order = slice(None) if (times[:-1] <= times[1:]).all() else np.argsort(times)
         # Popped, so that only one column at a time is held twice.
         segment, *bins = (np.concatenate(self._parts.pop(0))[order] for _ in range(len(self._parts)))
-        return Binned(np.asarray(times[order], np.int64), segment, tuple(bins), self._filtered)
+        out_of_range = []
+        for feature, placed in zip(self._monitor.baseline.features, bins, strict=True):
+            out_of_range.append(np.flatnonzero(placed >= len(feature.bins.labels)))
+            placed[out_of_range[-1]] -= len(feature.bins.labels)
+        unmatched_ms = np.sort(np.concatenate(self._unmatched_ms))
+        times_ms = np.asarray(times[order], np.int64)
+        return Binned(times_ms, segment, tuple(bins), self._filtered, tuple(out_of_range), unmatched_ms)
+
+
+def _placed(feature: Feature, column: Column) -> Indices:
+    """`bin[event]`, plus the number of bins for a value out of range. One array then carries both through the sort."""
+    bins, width = feature.bins, len(feature.bins.labels)
+    column = as_numbers(column) if isinstance(bins, NumericBins) else column
+    placed: Indices = bins.place(column).astype(np.min_scalar_type(2 * width))
+    if isinstance(bins, NumericBins) and feature.limits:
+        values = as_numbers(column).values
+        placed[((values < feature.limits[0]) | (values > feature.limits[1])) & (placed < bins.intervals)] += (
+            width
+        )
+    return placed
 
 
 def read_binned(
@@ -87,14 +127,16 @@ def read_binned(
     progress: Progress | None = None,
     *,
     where: bool = True,
+    config: Sequence[MonitorSettings] = (),
 ) -> list[Binned]:
     """Each monitor's events in a file.
 
     The file may be shaped like the messages, as `fields` says, or have a column under each feature's name.
+    `config` are all the monitors of the config, those that were not chosen included.
     """
 
     def read(*, fields: bool) -> list[Binned]:
-        collectors = [_Collector(monitor, fields=fields, where=where) for monitor in monitors]
+        collectors = [Collector(monitor, config, fields=fields, where=where) for monitor in monitors]
         wanted: dict[str, bool | None] = dict.fromkeys(times.columns, None if times.unit else False)
         required = set(times.columns)
         for name, numeric, is_required in chain.from_iterable(collector.wanted() for collector in collectors):

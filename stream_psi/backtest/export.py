@@ -8,7 +8,7 @@ from typing import BinaryIO
 import msgspec
 import numpy as np
 
-from stream_psi.backtest.alerts import Alert
+from stream_psi.alerting.state import Alert
 from stream_psi.backtest.replay import Replay
 from stream_psi.backtest.run import Backtest
 from stream_psi.backtest.thresholds import as_yaml
@@ -79,7 +79,7 @@ def _summary(result: Backtest) -> dict[str, object]:
     suggested = {
         "features": result.suggestions,
         "yaml": as_yaml(result.suggestions),
-        "alerts": list(map(_alert, result.suggested_alerts)),
+        "alerts": list(map(_alert, result.suggested_alerts.alerts if result.suggested_alerts else ())),
     }
     return {
         "monitor": result.monitor.name,
@@ -97,12 +97,27 @@ def _summary(result: Backtest) -> dict[str, object]:
             }
             for replay in result.replays
         ],
-        "alert_count": len(result.alerts),
-        "alerts": list(map(_alert, result.alerts)),
+        "alert_count": len(result.alerts.alerts),
+        "incident_count": len(result.alerts.incidents),
+        "alerting_share": result.alerts.alerting_share,
+        "alerts": list(map(_alert, result.alerts.alerts)),
+        "muted": list(map(_alert, result.alerts.muted)),
         "suggested": suggested if result.suggestions else None,
     }
 
 
 def _alert(alert: Alert) -> dict[str, object]:
-    start, end = (None if ms is None else iso_times([ms])[0] for ms in (alert.start_ms, alert.end_ms))
-    return {"band": alert.band, "start": start, "end": end, "features": alert.features}
+    times_ms = alert.since_ms, alert.start_ms, alert.end_ms
+    since, start, end = (None if ms is None else iso_times([ms])[0] for ms in times_ms)
+    return {
+        "kind": alert.kind,
+        "band": alert.band,
+        "severity": alert.severity,
+        "since": since,
+        "start": start,
+        "end": end,
+        "features": alert.features,
+        "segment": alert.segment,
+        "learning": alert.learning,
+        "summary": alert.summary,
+    }

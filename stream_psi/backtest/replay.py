@@ -16,6 +16,7 @@ from stream_psi.clock import Period
 from stream_psi.config.monitor import WindowSettings
 from stream_psi.config.rules import Rules
 from stream_psi.errors import InputError
+from stream_psi.evaluator.batches import whole_batches
 from stream_psi.evaluator.psi_series import PsiSeries, series
 from stream_psi.evaluator.window import PaneIndex, WindowSpans, window_spans
 from stream_psi.events.columns import Indices, Ints
@@ -29,7 +30,7 @@ _FOREVER_MS = 2**60
 
 @dataclass(frozen=True)
 class Replay:
-    """One window's results, at each multiple of `every_ms` at which it holds any event.
+    """One window's results, at each multiple of `every_ms` at which it holds any event, or for each batch.
 
     `whole` has the whole population's PSI for each feature, in the windows that hold `min_events`.
     `others` has the PSI of each segment, and the PSI against each `compare_to`.
@@ -52,10 +53,12 @@ def replay(
 ) -> Replay:
     """Judges the window every `every_ms`, rounded up to whole steps, or by default as often as is affordable."""
     panes, gaps = _occupied_panes(events.times_ms, window.step_ms), _outside_the_file(events.times_ms, window)
-    every_ms = (
-        -(-every_ms // window.step_ms) * window.step_ms if every_ms else _default_every_ms(window, panes)
-    )
-    spans = window_spans(window, _window_ends(window, panes, every_ms), panes, gaps)
+    if window.batch:
+        every_ms, spans = window.step_ms, _batch_spans(window.step_ms, window.batch.gap.ms, panes)
+    else:
+        step_ms = window.step_ms
+        every_ms = -(-every_ms // step_ms) * step_ms if every_ms else _default_every_ms(window, panes)
+        spans = window_spans(window, _window_ends(window, panes, every_ms), panes, gaps)
     judged = np.flatnonzero(spans.events >= rules.min_events)
     _check_size(window, len(judged) * len(baseline.features) * (1 + len(window.compare_to)), MAX_RESULTS)
     others = [*_by_segment(baseline, rules, window, events, spans)]
@@ -67,10 +70,10 @@ def replay(
             expected, counts = (counter.count(bins, len(feature.bins.labels)) for counter in counters)
             psi = series(feature.name, at, expected, earlier.events[at], counts, rules)
             others.append(replace(psi, against=ago.text))
-    return Replay(window, every_ms, spans, whole_series(baseline, rules, events, spans), tuple(others))
+    return Replay(window, every_ms, spans, _whole_series(baseline, rules, events, spans), tuple(others))
 
 
-def whole_series(
+def _whole_series(
     baseline: FrozenBaseline, rules: Rules, events: Binned, spans: WindowSpans
 ) -> tuple[PsiSeries, ...]:
     """Returns each feature's PSI for the whole population, in the windows that hold `min_events`."""
@@ -115,6 +118,13 @@ def _occupied_panes(times_ms: Ints, step_ms: int) -> PaneIndex:
     starts = times_ms // step_ms * step_ms
     events_before = np.concatenate([[0], np.flatnonzero(starts[1:] != starts[:-1]) + 1, [len(starts)]])
     return PaneIndex(starts[events_before[:-1]], events_before)
+
+
+def _batch_spans(step_ms: int, gap_ms: int, panes: PaneIndex) -> WindowSpans:
+    """Returns one window for each batch. A file is taken to begin and end between batches."""
+    batches = whole_batches(panes.starts_ms, step_ms, gap_ms, [(-_FOREVER_MS, _FOREVER_MS)])
+    first, stop = panes.events_before[panes.starts_ms.searchsorted([batches.start_ms, batches.end_ms])]
+    return WindowSpans(step_ms, batches.start_ms, batches.end_ms, first, stop, ())
 
 
 def _outside_the_file(times_ms: Ints, window: WindowSettings) -> tuple[Period, Period]:

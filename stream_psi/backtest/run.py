@@ -1,12 +1,13 @@
 """A monitor's settings tried on past events: every window, the alerts, and thresholds that would fit."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
-from stream_psi.backtest.alerts import Alert, alerts
+from stream_psi.alerting.policy import Policy
+from stream_psi.backtest.alerts import AlertHistory, alert_history
 from stream_psi.backtest.binned import Binned
-from stream_psi.backtest.replay import Replay, replay, whole_series
-from stream_psi.backtest.thresholds import Suggestion, suggest
+from stream_psi.backtest.replay import Replay, replay
+from stream_psi.backtest.thresholds import Suggestion, suggest, with_suggestions
 from stream_psi.clock import Period
 from stream_psi.monitor import Monitor
 
@@ -24,9 +25,9 @@ class Backtest:
     filtered: int
     period: Period
     replays: tuple[Replay, ...]
-    alerts: tuple[Alert, ...]
+    alerts: AlertHistory
     suggestions: Mapping[str, Suggestion]
-    suggested_alerts: tuple[Alert, ...]
+    suggested_alerts: AlertHistory | None
 
 
 def backtest(
@@ -36,12 +37,9 @@ def backtest(
     baseline, rules = monitor.baseline, monitor.rules
     replays = tuple(replay(baseline, rules, window, events, every_ms) for window in monitor.settings.windows)
     suggestions = suggest(replays, quiet) if quiet else {}
-    again = []
+    again = None
     if suggestions:
-        rules = replace(
-            rules, feature_thresholds={name: suggested.bands for name, suggested in suggestions.items()}
-        )
-        again = [replace(past, whole=whole_series(baseline, rules, events, past.spans)) for past in replays]
+        again = alert_history(Policy(with_suggestions(monitor.settings, suggestions), baseline), events)
     period = int(events.times_ms[0]), int(events.times_ms[-1])
     return Backtest(
         monitor,
@@ -49,7 +47,7 @@ def backtest(
         events.filtered,
         period,
         replays,
-        alerts(replays),
+        alert_history(Policy(monitor.settings, baseline), events),
         suggestions,
-        alerts(again),
+        again,
     )

@@ -8,7 +8,8 @@ from typing import TextIO
 import numpy as np
 from rich.text import Text
 
-from stream_psi.backtest.alerts import Alert
+from stream_psi.alerting.state import Alert
+from stream_psi.backtest.alerts import AlertHistory
 from stream_psi.backtest.replay import Replay
 from stream_psi.backtest.run import Backtest
 from stream_psi.backtest.thresholds import as_yaml
@@ -20,7 +21,6 @@ from stream_psi.reports.terminal import band_text, plain, show, table_of
 
 _MOST_WINDOWS = 60
 _MOST_ROWS = 15
-_MOST_NAMES = 3
 _MODERATE = BANDS.index("moderate")
 
 
@@ -32,20 +32,8 @@ def print_backtest(result: Backtest) -> None:
     show(f"Against baseline {monitor.baseline.hash[:12]}{filtered}")
     for replay in result.replays:
         _print_replay(replay, monitor.rules.min_events)
-    if result.alerts:
-        rows = [
-            (
-                band_text(a.band),
-                _time(a.start_ms),
-                "still on" if a.end_ms is None else _time(a.end_ms),
-                _some(a.features),
-            )
-            for a in result.alerts[:_MOST_ROWS]
-        ]
-        more = f" (the first {_MOST_ROWS}; --format json has all)" if result.alerts[_MOST_ROWS:] else ""
-        show(
-            "", Text.assemble(("Alerts", "bold"), more), table_of(("Band", ">From", ">To", "Features"), rows)
-        )
+    _print_alerts("Alerts", result.alerts.alerts)
+    _print_alerts("Muted alerts", result.alerts.muted)
     print()
     print_conclusions(result, sys.stdout)
 
@@ -55,22 +43,17 @@ def print_conclusions(result: Backtest, out: TextIO) -> None:
 
     The lines are never wrapped, so that the YAML can be pasted.
     """
-    lines = [f"{result.monitor.name!r} would have raised {_alert_count(result.alerts, result)}."]
-    if not any(len(replay.judged) for replay in result.replays):
-        lines = [
-            f"{result.monitor.name!r} never had a window with enough events to judge. Use longer windows."
-        ]
-    elif thinned := [
-        replay for replay in result.replays if replay.every_ms > replay.window.step_ms and len(replay.judged)
-    ]:
-        step = _duration(min(replay.window.step_ms for replay in thinned))
-        lines.append(
-            f"That is an estimate. A live monitor judges at every step, so it also alerts on briefer drifts.\n"
-            f"--every {step} does the same, and takes longer."
-        )
-    if result.suggestions:
+    name, lines = result.monitor.name, []
+    judged = any(len(replay.judged) for replay in result.replays)
+    if judged or result.alerts.alerts:
+        lines.append(f"{name!r} would have raised {_alert_count(result.alerts)}.")
+    if not judged:
+        lines.append(f"{name!r} never had a window with enough events to judge. Use longer windows.")
+    if learning := sum(alert.learning for alert in result.alerts.alerts):
+        lines.append(f"It raised {learning:,} of them while it was still learning the daily cycle.")
+    if result.suggested_alerts:
         lines += [
-            f"\nThresholds from the quiet period would have raised {_alert_count(result.suggested_alerts, result)}.",
+            f"\nThresholds from the quiet period would have raised {_alert_count(result.suggested_alerts)}.",
             "Paste them into the monitor:\n",
             as_yaml(result.suggestions),
         ]
@@ -92,7 +75,8 @@ def _print_replay(replay: Replay, min_events: int) -> None:
     window, events = replay.window, replay.spans.events
     thin = len(events) - len(replay.judged)
     judged = len(replay.judged)
-    counts = f", judged every {_duration(replay.every_ms)}: {judged:,} window{'s' * (judged != 1)}"
+    when = "when whole" if window.batch else f"every {_duration(replay.every_ms)}"
+    counts = f", judged {when}: {judged:,} window{'s' * (judged != 1)}"
     partial = int((replay.spans.coverage[replay.judged] < 1).sum())
     counts += f" ({partial:,} partial, at the file's ends)" if partial else ""
     counts += f", and {thin:,} with under {min_events:,} events" if thin else ""
@@ -143,21 +127,36 @@ def _window_rows(replay: Replay) -> list[tuple[str | Text, ...]]:
     return rows
 
 
-def _alert_count(alerts: Sequence[Alert], result: Backtest) -> str:
+def _print_alerts(heading: str, alerts: Sequence[Alert]) -> None:
     if not alerts:
-        return "no drift alert"
-    bands = ", ".join(f"{count:,} {band}" for band, count in Counter(a.band for a in alerts).most_common())
-    # From the judged windows, since one stray date could stretch the file's period by a century.
-    ends = np.concatenate([replay.spans.end_ms[replay.judged] for replay in result.replays])
-    first, last = int(ends.min()), int(ends.max()) + min(replay.every_ms for replay in result.replays)
-    on_ms = sum(max(min(last if a.end_ms is None else a.end_ms, last) - a.start_ms, 0) for a in alerts)
-    number = f"{len(alerts):,} drift alert{'s' * (len(alerts) > 1)}"
-    return f"{number} ({bands}), on for {on_ms / max(last - first, 1):.1%} of the time"
+        return
+    rows = [
+        (
+            _time(alert.start_ms),
+            "still on" if alert.end_ms is None else _time(alert.end_ms),
+            alert.kind,
+            alert.severity,
+            " and ".join(alert.features) + ("" if alert.segment is None else f": {alert.segment}"),
+        )
+        for alert in alerts[:_MOST_ROWS]
+    ]
+    more = f" (the first {_MOST_ROWS}; --format json has all)" if alerts[_MOST_ROWS:] else ""
+    table = table_of((">From", ">To", "Kind", "Severity", "Feature"), rows)
+    show("", Text.assemble((heading, "bold"), more), table)
 
 
-def _some(names: Sequence[str]) -> str:
-    more = f" and {len(names) - _MOST_NAMES} more" if names[_MOST_NAMES:] else ""
-    return ", ".join(names[:_MOST_NAMES]) + more
+def _alert_count(history: AlertHistory) -> str:
+    alerts, incidents = len(history.alerts), len(history.incidents)
+    muted = f", beside {len(history.muted):,} muted" if history.muted else ""
+    if not alerts:
+        return f"no alert{muted}"
+    kinds = ", ".join(
+        f"{count:,} {kind}" for kind, count in Counter(a.kind for a in history.alerts).most_common()
+    )
+    return (
+        f"{alerts:,} alert{'s' * (alerts > 1)} ({kinds}) in {incidents:,} incident{'s' * (incidents > 1)}, "
+        f"on for {history.alerting_share:.1%} of the time{muted}"
+    )
 
 
 def _time(ms: int) -> str:

@@ -8,6 +8,8 @@ import yaml
 
 from stream_psi.backtest.replay import Replay
 from stream_psi.clock import Period
+from stream_psi.config.drift import Bands, FeatureSettings
+from stream_psi.config.monitor import MonitorSettings
 from stream_psi.config.rules import Thresholds
 from stream_psi.errors import InputError
 
@@ -50,6 +52,15 @@ def suggest(replays: Sequence[Replay], quiet: Period) -> dict[str, Suggestion]:
         severe = _rounded_up(moderate * Thresholds.severe / Thresholds.moderate)
         suggestions[feature] = Suggestion(psi, window, Thresholds(moderate, severe))
     return suggestions
+
+
+def with_suggestions(settings: MonitorSettings, suggestions: Mapping[str, Suggestion]) -> MonitorSettings:
+    """Returns the settings with the suggested thresholds. Each feature keeps its tier and its mute."""
+    features = dict(settings.features)
+    for name, suggestion in suggestions.items():
+        bands = Bands(moderate=suggestion.bands.moderate, severe=suggestion.bands.severe)
+        features[name] = features.get(name, FeatureSettings()).model_copy(update={"bands": bands})
+    return settings.model_copy(update={"features": features})
 
 
 def as_yaml(suggestions: Mapping[str, Suggestion]) -> str:

@@ -28,7 +28,8 @@ def backtest(
         Literal["s", "ms", "us", "ns"] | None, typer.Option(help="For times that are numbers since 1970.")
     ] = None,
     timezone: Annotated[
-        str | None, typer.Option(help="That of times that state no offset.  [default: UTC]", metavar="ZONE")
+        str | None,
+        typer.Option(help="That of the file's times that state no offset.  [default: UTC]", metavar="ZONE"),
     ] = None,
     monitor: MonitorOption = None,
     where: Annotated[bool, typer.Option(help="Apply each monitor's `where`.")] = True,
@@ -65,11 +66,12 @@ def backtest(
     from stream_psi.monitor_choice import chosen_monitors
 
     options = files.file_options(encoding, delimiter, decimal, header_row, empty_rows, sheet)
-    monitors = chosen_monitors(load_config(config), monitor)
+    settings = load_config(config)
+    monitors = chosen_monitors(settings, monitor)
     times = row_times(monitors, time_column, time_format, time_unit, timezone)
     quiet, every_ms = quiet_period(quiet_from, quiet_to, times.timezone), interval_ms(every)
     with files.progress_bar(data) as progress:
-        events = read_binned(data, monitors, times, options, progress, where=where)
+        events = read_binned(data, monitors, times, options, progress, where=where, config=settings.monitors)
     # Each monitor's events are dropped once they are judged, to save memory.
     results = [run_backtest(chosen, events.pop(0), every_ms, quiet) for chosen in monitors]
     if output_format == "json":

@@ -1,0 +1,77 @@
+"""Real and seeded traffic for the measurement of alerts, and faults to plant in it. Each frame has times in `at`."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+DAY, HOUR = pd.Timedelta(days=1), pd.Timedelta(hours=1)
+FAULT_LENGTH = 12 * HOUR
+
+
+def flights(folder: Path) -> pd.DataFrame:
+    """Without `delay`, which follows the weather. `fare` is added: it follows distance, and 5% of it is null."""
+    frame = pd.read_parquet(folder / "us_flights_2001.parquet").drop(columns="delay")
+    rng = np.random.default_rng(0)
+    fare = (60 + 0.1 * frame["distance"]) * rng.lognormal(0, 0.3, len(frame))
+    frame = frame.assign(
+        fare=fare.mask(rng.random(len(frame)) < 0.05), distance=frame["distance"].astype(float)
+    )
+    names = {
+        name: pd.CategoricalDtype([*frame[name].unique(), "renamed"]) for name in ("origin", "destination")
+    }
+    return frame.astype(names).rename(columns={"date": "at"})
+
+
+def bike_rides(folder: Path) -> pd.DataFrame:
+    """An event for each ride of 2012, at a seeded time in its hour. The share of `casual` riders has a strong cycle."""
+    hours = pd.read_csv(folder / "bike_hour.csv.gz")
+    starts = pd.to_datetime(hours["dteday"], format="%m/%d/%y") + hours["hr"] * HOUR
+    counts = hours[["casual", "registered"]].to_numpy().ravel()
+    at = np.repeat(np.repeat(starts.to_numpy(), 2), counts)
+    rider = pd.Categorical.from_codes(
+        np.repeat(np.tile([0, 1], len(hours)), counts), ["casual", "registered"]
+    )
+    seconds = np.random.default_rng(0).integers(0, 3600, len(at)).astype("timedelta64[s]")
+    return pd.DataFrame({"at": at + seconds, "rider": rider}).sort_values("at", ignore_index=True)
+
+
+def bank_calls(folder: Path) -> pd.DataFrame:
+    """The file is in date order from May 2008 and gives no year or hour. Each day's calls are spread from 9 to 18."""
+    frame = pd.read_csv(folder / "bank_marketing.csv.gz")
+    month = pd.to_datetime(frame["month"], format="%b").dt.month
+    day = pd.to_datetime({"year": 2008 + (month.diff() < 0).cumsum(), "month": month, "day": frame["day"]})
+    place = day.groupby(day).cumcount() / day.groupby(day).transform("size")
+    return frame.drop(columns=["day", "month", "y"]).assign(at=day + (9 + 9 * place) * HOUR)
+
+
+def credit_rows(folder: Path, at: pd.Series, seed: int) -> pd.DataFrame:
+    """Rows of the Taiwan data, drawn with replacement, at the given times."""
+    rows = pd.read_csv(folder / "taiwan_credit_default.csv.gz").iloc[:, 1:-1]
+    return rows.sample(len(at), replace=True, random_state=seed, ignore_index=True).assign(at=at.to_numpy())
+
+
+def steady(days: int, per_day: int, features: int, seed: int) -> pd.DataFrame:
+    """Independent normal features at independent times."""
+    rng, size = np.random.default_rng(seed), days * per_day
+    at = pd.Timestamp("2025-01-01") + pd.to_timedelta(np.sort(rng.integers(0, days * 86_400, size)), "s")
+    return pd.DataFrame({f"x{index}": rng.normal(size=size) for index in range(features)}).assign(at=at)
+
+
+def with_fault(frame: pd.DataFrame, fault: str, feature: str | None, starts, rng) -> pd.DataFrame:
+    """A copy of the frame with the fault for 12 hours from each start."""
+    during = np.any([frame["at"].between(start, start + FAULT_LENGTH, "left") for start in starts], axis=0)
+    draw = rng.random(len(frame))
+    if fault == "volume down 80%":
+        return frame[~during | (draw < 0.2)]
+    column = frame[feature]
+    share, value = {
+        "a unit change": lambda: (1, column * 1.609),
+        "8% defaults at the median": lambda: (0.08, column.median()),
+        "5% out of range": lambda: (0.05, column.max() * 3),
+        "8% zeros": lambda: (0.08, 0),
+        "nulls from 5% to 13%": lambda: (0.08 / 0.95, np.nan),
+        "the commonest category renamed": lambda: (column == column.mode()[0], "renamed"),
+        "a stuck value": lambda: (1, column.iloc[rng.integers(len(column))]),
+    }[fault]()
+    return frame.assign(**{feature: column.mask(during & (draw < share), value)})
