@@ -5,8 +5,9 @@ from functools import cached_property
 
 from msgspec.structs import replace
 
+from stream_psi.alerting.policy import Policy
 from stream_psi.baseline import file
-from stream_psi.baseline.blocks import Block, Layout
+from stream_psi.baseline.blocks import TRAFFIC, Block, Layout
 from stream_psi.baseline.frozen import FrozenBaseline
 from stream_psi.baseline.hashing import digest
 from stream_psi.clock import HOUR_MS
@@ -60,17 +61,70 @@ class Monitor:
         return Layout(tuple(replace(block, source=source(block)) for block in self.baseline.layout.blocks))
 
     @cached_property
+    def alert_policy(self) -> Policy:
+        return Policy(self.settings, self.baseline)
+
+    @cached_property
+    def full_layout(self) -> Layout:
+        """`layout`, followed by the block that counts the topic's traffic."""
+        return Layout((*self.layout.blocks, TRAFFIC))
+
+    @cached_property
+    def alert_layout(self) -> Layout:
+        """The blocks that alerts read: all but the density grids."""
+        return Layout(tuple(block for block in self.full_layout.blocks if block.kind != "grid"))
+
+    @cached_property
     def keep_ms(self) -> dict[int, int]:
-        """For each pane length that the windows and the history need, how long its panes are kept."""
-        settings = self.settings
-        keep = {HOUR_MS: settings.history.ms} if settings.history.ms else {}
-        slack = settings.delay.ms + settings.max_lag.ms + _KEEP_MARGIN_MS
-        for window in settings.windows:
-            keep[window.step_ms] = max(keep.get(window.step_ms, 0), window.reach_ms + window.step_ms + slack)
+        """For each pane length, how long its panes are kept in the series that keeps them longest."""
+        keep: dict[int, int] = {}
+        for series in self.layouts(topic_id=""):
+            keep[series.step_ms] = max(keep.get(series.step_ms, 0), series.keep_ms)
         return keep
 
-    def pane_series(self, topic_id: str) -> dict[int, PaneSeries]:
-        """Returns the monitor's series for each pane length."""
+    def layouts(self, topic_id: str) -> dict[PaneSeries, Layout]:
+        """Returns every series that the monitor writes, with the blocks that it holds."""
+        layouts = dict.fromkeys(self.alert_series(topic_id).values(), self.alert_layout)
+        for series in self.window_series(topic_id).values():
+            layouts[series] = self.full_layout if series.step_ms == HOUR_MS else self.layout
+        return layouts
+
+    def window_series(self, topic_id: str) -> dict[int, PaneSeries]:
+        """Returns the series for each pane length that the windows use. The hourly one is also the history."""
+        settings = self.settings
+        keep = {HOUR_MS: max(settings.history.ms, self._alert_keep_ms(HOUR_MS))}
+        for window in settings.windows:
+            needed_ms = window.reach_ms + window.step_ms + self._slack_ms
+            keep[window.step_ms] = max(keep.get(window.step_ms, 0), needed_ms)
+        return {
+            step: PaneSeries(self.name, self._source, topic_id, step, keep_ms)
+            for step, keep_ms in keep.items()
+        }
+
+    def alert_series(self, topic_id: str) -> dict[int, PaneSeries]:
+        """Returns the series for each pane length that alerts use.
+
+        Hours come from the history. Shorter panes are kept far longer than a window needs them, so they have a
+        series of their own, without the density grids.
+        """
+        source = digest((self._source, "alerts"))
+        series = {
+            step: PaneSeries(self.name, source, topic_id, step, self._alert_keep_ms(step))
+            for step in self.alert_policy.steps
+        }
+        return series | {HOUR_MS: self.window_series(topic_id)[HOUR_MS]}
+
+    def _alert_keep_ms(self, step_ms: int) -> int:
+        # A replay is decided after it has been read, and its first minute needs its references too.
+        return self.alert_policy.steps[step_ms] + self.deepest_rewind_ms + self._slack_ms
+
+    @property
+    def _slack_ms(self) -> int:
+        return self.settings.delay.ms + self.settings.max_lag.ms + _KEEP_MARGIN_MS
+
+    @cached_property
+    def _source(self) -> str:
+        """A hash of the settings that decide which events there are, and their times."""
         settings = self.settings
         # `fields` belongs to each block, and `schema_file` is only where a schema happens to be kept.
         keys = set(MessageSettings.model_fields) - {"schema_file", "fields", "where"}
@@ -78,17 +132,20 @@ class Monitor:
         where = {
             path: sorted({label(value) or "" for value in values}) for path, values in settings.where.items()
         }
-        source = digest((settings.topic, settings.model_dump(include=keys, exclude_defaults=True), where))
-        return {
-            step: PaneSeries(self.name, source, topic_id, step, keep) for step, keep in self.keep_ms.items()
-        }
+        return digest((settings.topic, settings.model_dump(include=keys, exclude_defaults=True), where))
 
     @property
     def rewind_ms(self) -> int:
-        """How far back a cold start reads."""
+        """How far back a cold start must read. Of the default windows, only the short ones are waited for."""
         settings = self.settings
-        reach = max(window.reach_ms + window.step_ms for window in settings.windows)
+        windows = settings.windows if "windows" in settings.model_fields_set else settings.windows[:-1]
+        reach = max(window.reach_ms + window.step_ms for window in windows)
         return min(reach + settings.delay.ms + settings.max_skew.ms, settings.max_replay.ms)
+
+    @property
+    def deepest_rewind_ms(self) -> int:
+        """How far back a cold start reads if the records are few, which gives alerts a head start."""
+        return max(self.rewind_ms, min(self.settings.max_replay.ms, self.alert_policy.steps[HOUR_MS]))
 
     @property
     def lead_ms(self) -> int:

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 import numpy as np
 
@@ -29,7 +29,7 @@ class PaneCounter:
         )
 
     def panes(self, step_ms: int) -> dict[int, SparseCounts]:
-        """Returns the counts of each pane of this length by its start, in the baseline's layout."""
+        """Returns the counts of each pane of this length by its start, in the baseline's layout and then `TRAFFIC`."""
         return {start: SparseCounts.total(parts) for start, parts in self._added[step_ms].items()}
 
     def add(self, columns: Columns, times_ms: Ints, kept_from: Mapping[int, int]) -> None:
@@ -37,15 +37,30 @@ class PaneCounter:
         if not len(times_ms):
             return
         starts, group = _group_by_panes(times_ms, kept_from)
-        for group_starts, counts in zip(
-            starts.tolist(), self._count(columns, group, len(starts)), strict=True
-        ):
+        self._append(starts, map(self._with_traffic, self._count(columns, group, len(starts))), kept_from)
+
+    def add_unmatched(self, times_ms: Ints, kept_from: Mapping[int, int]) -> None:
+        """Counts events of the topic that no monitor wants."""
+        starts, group = _group_by_panes(times_ms, kept_from)
+        sizes = np.array([len(times_ms)]) if group is None else np.bincount(group)
+        cell = np.array([self._baseline.layout.size + 1])
+        self._append(starts, (SparseCounts(cell, size) for size in sizes[:, None]), kept_from)
+
+    def _append(self, starts: Ints, all_counts: Iterable[SparseCounts], kept_from: Mapping[int, int]) -> None:
+        """Adds each group's counts to its panes, `starts[group, step]`, and drops the panes that have expired."""
+        for group_starts, counts in zip(starts.tolist(), all_counts, strict=True):
             for step, start in zip(kept_from, group_starts, strict=True):
                 self._added[step][start].append(counts)
         for step, oldest in kept_from.items():
             panes = self._added[step]
             for start in [start for start in panes if start < oldest]:
                 del panes[start]
+
+    def _with_traffic(self, counts: SparseCounts) -> SparseCounts:
+        # Every block starts with the number of events, so the first value is that of the traffic's block too.
+        return SparseCounts(
+            np.append(counts.cells, self._baseline.layout.size), np.append(counts.values, counts.values[0])
+        )
 
     def _count(self, columns: Columns, group: Indices | None, groups: int) -> Iterator[SparseCounts]:
         """Yields each group's counts. A few groups are counted at a time, to bound the memory."""

@@ -1,5 +1,6 @@
 """The sum of a sliding window's panes, kept up by adding those that enter and taking away those that leave."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from stream_psi.baseline.blocks import Layout
 from stream_psi.clock import Period
 from stream_psi.config.monitor import WindowSettings
-from stream_psi.evaluator.window import PaneIndex, WindowSpans, window_spans
+from stream_psi.evaluator.window import PaneIndex, WindowSpans, batch_span, window_spans
 from stream_psi.events.columns import Ints
 from stream_psi.store.chunks import Chunk
 from stream_psi.store.pane_reader import PaneReader
@@ -47,13 +48,13 @@ class WindowTotals:
         self._span: WindowSpans | None = None
         self.counts: Ints = np.zeros(layout.size, np.int64)
 
-    def move_to(self, end_ms: int, revision: int) -> WindowSpans:
-        """Sums the window that ends at `end_ms`, and returns its span, without any gaps.
+    def move_to(self, end_ms: int, revision: int, gaps: Sequence[Period]) -> WindowSpans:
+        """Sums the window that ends at `end_ms`, and returns its span.
 
         `revision` is that of the series, as read before this call.
         """
         period = end_ms - self._ago_ms - self._window.size.ms, end_ms - self._ago_ms
-        if self._span and (period, revision) == (self._held, self._revision):
+        if self._span and (period, revision, gaps) == (self._held, self._revision, self._span.gaps):
             return self._span
         panes = {start: pane for start, pane in self._panes.items() if period[0] <= start < period[1]}
         for start, chunks in self._store.panes(self._series.id, period, self._held, self._revision):
@@ -63,10 +64,13 @@ class WindowTotals:
                 panes[start] = _Pane(events, chunks)
         starts = sorted(panes)
         index = PaneIndex.of(starts, (panes[start].events for start in starts))
-        span = window_spans(self._window, np.array([end_ms]), index, ago_ms=self._ago_ms)
+        if self._window.batch:
+            span = batch_span(self._window, end_ms, index, gaps)
+        else:
+            span = window_spans(self._window, np.array([end_ms]), index, gaps, self._ago_ms)
 
-        first_ms = int(span.start_ms[0])
-        summed = {start: pane for start, pane in panes.items() if start >= first_ms}
+        inside = range(int(span.start_ms[0]), int(span.end_ms[0])) if span.events[0] else ()
+        summed = {start: pane for start, pane in panes.items() if start in inside}
         if summed != self._summed:
             counts = self.counts.copy()
             for _, pane in self._summed.items() - summed.items():

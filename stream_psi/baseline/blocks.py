@@ -24,9 +24,13 @@ class Block(Struct, frozen=True, order=True, cache_hash=True):
 
     bins_hash: str
     source: str
-    kind: Literal["feature", "grid"]
+    kind: Literal["feature", "grid", "traffic"]
     name: str
     size: int
+
+
+# After the monitor's own events, this block counts those of the topic that no monitor wants. It sorts last.
+TRAFFIC = Block("traffic", "", "traffic", "", 2)
 
 
 class Layout(Struct, frozen=True, dict=True, cache_hash=True, tag="blocks"):

@@ -132,7 +132,7 @@ class MonitorSettings(MessageSettings, DriftSettings):
     topic: str = Field(pattern=r"^[A-Za-z0-9._-]{1,249}$")
     baseline: File
     windows: tuple[WindowSettings, ...] = Field(
-        default=(WindowSettings(size=Duration.parse("5m")), WindowSettings(size=Duration.parse("1h"))),
+        default=tuple(WindowSettings(size=Duration.parse(size)) for size in ("5m", "1h", "24h")),
         min_length=1,
     )
     delay: Span = Duration.parse("0s")

@@ -36,7 +36,7 @@ class Config(Section):
     listen: Annotated[Address, PlainValidator(Address.parse)] = Address("127.0.0.1", 8799)
     http: Http = Http()
     log: Log = Log()
-    max_series: int = Field(default=100_000, ge=1)
+    max_series: int = Field(default=200_000, ge=1)
     monitors: tuple[MonitorSettings, ...] = Field(min_length=1)
 
     @model_validator(mode="after")

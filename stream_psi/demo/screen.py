@@ -7,7 +7,7 @@ from rich.text import Text
 
 from stream_psi.config.rules import DRIFTED
 from stream_psi.demo.traffic import CALM_S
-from stream_psi.evaluator.results import MonitorReport
+from stream_psi.live_report import MonitorReport
 from stream_psi.reports.terminal import band_text
 
 _BLOCKS = "▁▂▃▄▅▆▇█"

@@ -1,13 +1,12 @@
 """The immutable results that every output is drawn from. An unknown figure is None, never 0."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
-from typing import Literal, Self, TypeAlias
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
 
 from msgspec import Struct
 
-from stream_psi.baseline.frozen import FrozenBaseline
-from stream_psi.config.rules import Band, Distance, Rules, Status, Thresholds, is_lagging
+from stream_psi.config.rules import Band, Distance, Thresholds
 
 Verdict: TypeAlias = Band | Literal["insufficient_data"]
 Direction: TypeAlias = Literal["up", "down", "wider", "narrower", "none"]
@@ -69,86 +68,3 @@ class Comparison:
 
     events: int
     features: tuple[FeatureResult, ...]
-
-
-@dataclass(frozen=True)
-class TrendPoint:
-    """Each feature's PSI when the window ended at `end_ms`; empty if it was unknown."""
-
-    end_ms: int
-    psi: Mapping[str, float]
-
-
-@dataclass(frozen=True)
-class WindowReport:
-    """`comparison` is there only under `ok` and `partial`; the figures before it, unless `lagging`.
-
-    `earlier` compares the window with itself a `compare_to` ago, for those that were read whole.
-    """
-
-    window: str
-    step_ms: int
-    status: Status = "lagging"
-    watermark_ms: int | None = None
-    start_ms: int | None = None
-    end_ms: int | None = None
-    events: int | None = None
-    coverage: float | None = None
-    comparison: Comparison | None = None
-    earlier: Mapping[str, Comparison] = field(default_factory=dict)
-    trend: tuple[TrendPoint, ...] = ()
-
-
-@dataclass(frozen=True)
-class Throughput:
-    """What this process has read and stored. `rejected` has every reason; `lost` left Kafka unread."""
-
-    counted: int
-    rejected: Mapping[str, int]
-    lost: int
-
-    @property
-    def records(self) -> int:
-        return self.counted + sum(self.rejected.values())
-
-    def plus(self, counted: int, rejected: Mapping[str, int]) -> Self:
-        totals = {reason: total + rejected.get(reason, 0) for reason, total in self.rejected.items()}
-        return replace(self, counted=self.counted + counted, rejected=totals)
-
-
-@dataclass(frozen=True)
-class MonitorReport:
-    """`problem` says why the monitor cannot read just now. Like every error, it holds no secret."""
-
-    monitor: str
-    topic: str
-    baseline: FrozenBaseline
-    rules: Rules
-    max_lag_ms: int
-    throughput: Throughput
-    windows: tuple[WindowReport, ...]
-    watermark_ms: int | None = None
-    last_event_ms: int | None = None
-    lag_records: int | None = None
-    problem: str | None = None
-
-    def at(self, now_ms: int) -> Self:
-        """This report as it may be shown at `now_ms`, however long ago it was made."""
-        windows = (
-            WindowReport(window.window, window.step_ms, "lagging", window.watermark_ms, trend=window.trend)
-            if is_lagging(window.watermark_ms, now_ms, self.max_lag_ms)
-            else window
-            for window in self.windows
-        )
-        return replace(self, windows=tuple(windows))
-
-
-@dataclass(frozen=True)
-class Report:
-    """The whole process at `time_ms`, already checked for staleness. `healthy` means that every loop turns."""
-
-    time_ms: int
-    monitors: tuple[MonitorReport, ...]
-    ready: bool
-    healthy: bool
-    reload_ok: bool

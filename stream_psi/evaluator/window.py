@@ -12,6 +12,7 @@ import numpy as np
 
 from stream_psi.clock import Period
 from stream_psi.config.monitor import WindowSettings
+from stream_psi.evaluator.batches import whole_batches
 from stream_psi.events.columns import Floats, Ints, Mask
 
 
@@ -84,6 +85,33 @@ def window_spans(
         start_ms = np.where(oldest < 0, start_ms, np.maximum(start_ms, panes.starts_ms[oldest]))
     first = panes.events_before[np.searchsorted(panes.starts_ms, start_ms)]
     return WindowSpans(window.step_ms, start_ms, end_ms, first, stop, gaps)
+
+
+def batch_span(window: WindowSettings, end_ms: int, panes: PaneIndex, gaps: Sequence[Period]) -> WindowSpans:
+    """Returns a batch window at `end_ms`: the last whole batch within its size, or else a span with no events."""
+    assert window.batch
+    read = periods_between(gaps, (end_ms - window.size.ms, end_ms))
+    batches = whole_batches(panes.starts_ms, window.step_ms, window.batch.gap.ms, read)
+    if not len(batches.start_ms):
+        none = np.zeros(1, np.int64)
+        return WindowSpans(window.step_ms, none + end_ms - window.step_ms, none + end_ms, none, none, gaps)
+    bounds = batches.start_ms[-1:], batches.end_ms[-1:]
+    first, stop = (panes.events_before[np.searchsorted(panes.starts_ms, times)] for times in bounds)
+    return WindowSpans(window.step_ms, *bounds, first, stop, gaps)
+
+
+def periods_between(gaps: Iterable[Period], within: Period) -> list[Period]:
+    """Returns the parts of a period that no gap touches, in order.
+
+    >>> periods_between([(30, 40), (0, 15), (35, 50)], (10, 100))
+    [(15, 30), (50, 100)]
+    """
+    periods, (reached_ms, last_ms) = [], within
+    for start_ms, end_ms in [*sorted(gap for gap in gaps if gap[0] < gap[1]), (last_ms, last_ms)]:
+        if reached_ms < min(start_ms, last_ms):
+            periods.append((reached_ms, min(start_ms, last_ms)))
+        reached_ms = max(reached_ms, end_ms)
+    return periods
 
 
 def coverage(start_ms: Ints, end_ms: Ints, step_ms: int, gaps: Iterable[Period]) -> Floats:

@@ -1,13 +1,13 @@
 """A report as Prometheus metrics. They are built afresh for each scrape, so what is unknown is absent."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from prometheus_client import CollectorRegistry, ProcessCollector
 from prometheus_client.core import Metric, Sample
 from prometheus_client.registry import Collector
 
 from stream_psi.config.rules import BANDS
-from stream_psi.evaluator.results import Report
+from stream_psi.live_report import Report
 from stream_psi.metrics.families import (
     FEATURE_FAMILIES,
     MONITOR_FAMILIES,
@@ -47,6 +47,13 @@ class ReportCollector(Collector):
             *(_metric(family, monitors) for family in MONITOR_FAMILIES),
             *(_metric(family, [({}, report)]) for family in PROCESS_FAMILIES),
         )
+        routed = {f"{PREFIX}_{family.name}" for family in MONITOR_FAMILIES if family.routed}
+        routing = {monitor.monitor: monitor.labels for monitor in report.monitors}
+        for metric in metrics:
+            if metric.name in routed:
+                metric.samples = [
+                    _with_labels(sample, routing[sample.labels["monitor"]]) for sample in metric.samples
+                ]
         return [metric for metric in metrics if metric.samples]
 
 
@@ -56,6 +63,13 @@ def registry_for(report: Callable[[], Report]) -> CollectorRegistry:
     registry.register(ReportCollector(report))
     ProcessCollector(namespace=PREFIX, registry=registry)
     return registry
+
+
+def _with_labels(sample: Sample, labels: Mapping[str, str]) -> Sample:
+    """Returns the sample with these labels added, and without those that are empty."""
+    return sample._replace(
+        labels={name: value for name, value in (*sample.labels.items(), *labels.items()) if value}
+    )
 
 
 def _metric(family: Family[Source], sources: Sequence[tuple[dict[str, str], Source]]) -> Metric:

@@ -5,8 +5,8 @@ from dataclasses import fields
 import msgspec
 
 from stream_psi import __version__
-from stream_psi.evaluator.results import MonitorReport, Report, WindowReport
 from stream_psi.figures import FIGURES_BY_NAME
+from stream_psi.live_report import MonitorReport, Report, WindowReport
 
 _JSON_NAMES = {"watermark_ms": "read_through_ms"}
 _FIGURES = {
@@ -26,6 +26,9 @@ def report_json(report: Report) -> bytes:
 def _monitor(monitor: MonitorReport) -> dict[str, object]:
     return {
         **_fields(monitor, "baseline", "rules"),
+        "alerts": list(map(msgspec.structs.asdict, monitor.alerts.standing)),
+        "waivers": monitor.alerts.waivers,
+        "learning": monitor.alerts.learning,
         "baseline_hash": monitor.baseline.hash,
         "segment_by": monitor.baseline.segments and monitor.baseline.segments.column,
         "min_events": monitor.rules.min_events,

@@ -17,9 +17,9 @@ from prometheus_client import make_wsgi_app
 
 from stream_psi.config.services import Address, Http
 from stream_psi.errors import InputError, ServiceError
-from stream_psi.evaluator.results import Report
 from stream_psi.exporter.metrics import registry_for
 from stream_psi.exporter.report_json import report_json
+from stream_psi.live_report import Report
 
 log = logging.getLogger(__name__)
 

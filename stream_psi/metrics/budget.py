@@ -17,6 +17,9 @@ def most_series(settings: MonitorSettings, baseline: FrozenBaseline) -> int:
     for family in FAMILIES:
         if MONITOR not in family.labels:
             continue
+        if family.most_series:
+            total += family.most_series(settings, baseline)
+            continue
         # A family without one of these labels is counted once, so any one window or feature will do.
         windows = settings.windows if WINDOW in family.labels else settings.windows[:1]
         features = baseline.features if FEATURE in family.labels else baseline.features[:1]

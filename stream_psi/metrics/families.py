@@ -10,11 +10,16 @@ from dataclasses import dataclass
 from typing import Any, Generic, TypeAlias, TypeVar
 
 from stream_psi import __version__
+from stream_psi.alerting.state import Alert
+from stream_psi.baseline.frozen import FrozenBaseline
+from stream_psi.config.monitor import MonitorSettings
 from stream_psi.config.rules import BANDS, DRIFTED, STATUSES
-from stream_psi.evaluator.results import FeatureResult, MonitorReport, Report, WindowReport
+from stream_psi.evaluator.results import FeatureResult
 from stream_psi.figures import FIGURES, FeatureScope, Figure
+from stream_psi.live_report import MonitorReport, Report, WindowReport
 from stream_psi.metrics.labels import (
     AGO,
+    ALERT_LABELS,
     BAND,
     BIN,
     DISTANCE_KIND,
@@ -44,6 +49,8 @@ class Family(Generic[Source]):
     `read` takes a part of the report, and gives a row for each series. The rows leave out the leading labels
     that name that part itself: `monitor` for a monitor, `monitor` and `window` for a window, and so on.
     `applies_to` says which features can have a series, if `feature` is among the labels.
+    `most_series` gives a monitor's most series, where that is not the product of its labels' values.
+    A `routed` family also carries the monitor's `labels`, and leaves out labels that are empty.
     """
 
     name: str
@@ -51,6 +58,8 @@ class Family(Generic[Source]):
     labels: tuple[Label, ...]
     read: Callable[[Source], Iterable[SeriesRow]]
     applies_to: FeatureScope = "all"
+    most_series: Callable[[MonitorSettings, FrozenBaseline], int] | None = None
+    routed: bool = False
 
 
 def _one_hot(states: Iterable[str], current: str, *labels: str) -> list[SeriesRow]:
@@ -87,8 +96,12 @@ def _bin_positions(monitor: MonitorReport) -> Iterator[SeriesRow]:
 
 
 def _segment_events(window: WindowReport) -> Mapping[str, int]:
-    results = window.comparison.features if window.comparison else ()
-    return {part.segment: part.events for result in results for part in result.segments}
+    """Returns each segment's events, from the feature that has counted the most, as `window_events` is."""
+    results = (
+        [result for result in window.comparison.features if result.segments] if window.comparison else []
+    )
+    fullest = max(results, key=lambda result: sum(part.events for part in result.segments), default=None)
+    return {part.segment: part.events for part in fullest.segments} if fullest else {}
 
 
 def _earlier_results(window: WindowReport) -> Iterator[tuple[str, FeatureResult]]:
@@ -100,6 +113,25 @@ def _earlier_results(window: WindowReport) -> Iterator[tuple[str, FeatureResult]
 def _figure_family(metric: str, figure: Figure) -> Family[FeatureResult]:
     labels = MONITOR, WINDOW, FEATURE
     return Family(metric, figure.help, labels, lambda result: [(figure.value(result),)], figure.applies_to)
+
+
+def _alert_family(
+    name: str, text: str, last: Callable[[Alert], SeriesRow], *more: Label
+) -> Family[MonitorReport]:
+    """Returns a family with a series for each alert that is not muted. `last` gives the end of its row."""
+
+    def read(monitor: MonitorReport) -> Iterator[SeriesRow]:
+        for alert in monitor.alerts.standing:
+            if not alert.muted:
+                yield alert.kind, alert.feature, alert.other, alert.segment, alert.severity, *last(alert)
+
+    labels = (MONITOR, *ALERT_LABELS, *more)
+    return Family(name, text, labels, read, most_series=_most_alerts, routed=True)
+
+
+def _most_alerts(settings: MonitorSettings, baseline: FrozenBaseline) -> int:
+    """Each feature may be in alert as a whole and in each segment, and so may volume and unmatched traffic."""
+    return sum(1 + len(feature.segments) for feature in baseline.features) + 2
 
 
 FEATURE_FAMILIES: tuple[Family[FeatureResult], ...] = (
@@ -133,6 +165,12 @@ FEATURE_FAMILIES: tuple[Family[FeatureResult], ...] = (
         "PSI of a segment against its own baseline counts.",
         (MONITOR, WINDOW, FEATURE, SEGMENT),
         lambda result: [(part.segment, part.psi) for part in result.segments if part.band in BANDS],
+    ),
+    Family(
+        "segment_p_value",
+        "P-value of the two-sample G-test on the segment's bin counts.",
+        (MONITOR, WINDOW, FEATURE, SEGMENT),
+        lambda result: [(part.segment, part.p_value) for part in result.segments if part.band in BANDS],
     ),
     Family(
         "segment_band",
@@ -181,6 +219,42 @@ WINDOW_FAMILIES: tuple[Family[WindowReport], ...] = (
 )
 
 MONITOR_FAMILIES: tuple[Family[MonitorReport], ...] = (
+    _alert_family("alert", "1 while the alert stands.", lambda alert: (1,)),
+    _alert_family(
+        "alert_since_timestamp_seconds",
+        "When the change behind the alert began.",
+        lambda alert: (alert.since_ms / 1000,),
+    ),
+    _alert_family(
+        "alert_info",
+        "What moved, and by how much, in words.",
+        lambda alert: (alert.summary, 1),
+        Label("summary"),
+    ),
+    Family(
+        "mute_until_timestamp_seconds",
+        "When the waiver of the feature's alerts ends.",
+        (MONITOR, FEATURE, Label("reason")),
+        lambda monitor: [
+            (waiver.feature, waiver.reason, waiver.until_ms / 1000) for waiver in monitor.alerts.waivers
+        ],
+        most_series=lambda settings, baseline: sum(
+            bool(feature.mute) for feature in settings.features.values()
+        ),
+    ),
+    Family(
+        "learning",
+        "1 while the monitor is still learning the daily cycle.",
+        (MONITOR,),
+        lambda monitor: [(monitor.alerts.learning,)],
+    ),
+    Family(
+        "monitor_info",
+        "The monitor, with the labels of its config.",
+        (MONITOR,),
+        lambda monitor: [(1,)],
+        routed=True,
+    ),
     Family("threshold", "The PSI at which a band begins.", (MONITOR, FEATURE, DRIFTED_BAND), _thresholds),
     Family(
         "baseline_bin_ratio",

@@ -10,11 +10,13 @@ from stream_psi.baseline.blocks import CellMap
 from stream_psi.consumer.client import Records
 from stream_psi.consumer.watermarks import WatermarkTracker
 from stream_psi.decoding.decoded import Events
-from stream_psi.evaluator.results import Throughput
+from stream_psi.events.columns import Indices
+from stream_psi.events.time_checks import EARLIEST_MS, MAX_AHEAD_MS
+from stream_psi.live_report import Throughput
 from stream_psi.logs import Throttle
 from stream_psi.monitor import Monitor
 from stream_psi.pipeline.screening import REASONS, screen
-from stream_psi.store.series import BlockGroup, Checkpoint, GroupState
+from stream_psi.store.series import BlockGroup, Checkpoint, GroupState, PaneSeries, kept_from
 
 log = logging.getLogger(__name__)
 
@@ -32,9 +34,19 @@ class _Cursor:
     is_ahead: bool
     counter: PaneCounter
     last_event_ms: int
-    kept_from: Mapping[int, int] = field(default_factory=dict)
+    read_ms: int = 0
     counted: int = 0
     rejected: Counter[str] = field(default_factory=Counter)
+
+    @property
+    def keep_ms(self) -> dict[int, int]:
+        """For each step, the longest that any of the groups keeps its panes."""
+        by_keep = sorted((group.series.keep_ms, group.series.step_ms) for group in self.groups)
+        return {step_ms: keep_ms for keep_ms, step_ms in by_keep}
+
+    def kept_from_ms(self, series: PaneSeries) -> int:
+        """Returns the start of the series' oldest pane that was still kept at the last batch."""
+        return kept_from(series.keep_ms, series.step_ms, self.read_ms, self.last_event_ms)
 
 
 class Ingestor:
@@ -52,12 +64,15 @@ class Ingestor:
 
     def begin(self, states: Mapping[BlockGroup, GroupState], positions: Mapping[int, int]) -> None:
         """Drops whatever was counted and not stored. The records that follow start at `positions`."""
-        self._cell_maps = {group: CellMap(self.monitor.layout, group.layout.starts) for group in states}
+        self._cell_maps = {group: CellMap(self.monitor.full_layout, group.layout.starts) for group in states}
         offsets = {group: {p: state.offsets[p] for p in positions} for group, state in states.items()}
         self._reset_cursors(offsets, positions, max(state.last_event_ms or 0 for state in states.values()))
 
-    def add(self, records: Records, events: Events, now_ms: int) -> None:
-        """Counts the events that were decoded from these records."""
+    def add(self, records: Records, events: Events, unmatched: Indices, now_ms: int) -> None:
+        """Counts the events that were decoded from these records.
+
+        `unmatched` has a record's position for each event that no monitor of the topic wants.
+        """
         for cursor in self._cursors:
             unread = records.at_or_after(cursor.offsets) if cursor.is_ahead else None
             if unread is not None and not unread.any():
@@ -67,12 +82,16 @@ class Ingestor:
                 records.timestamps_ms,
                 now_ms=now_ms,
                 max_skew_ms=self.monitor.settings.max_skew.ms,
-                keep_ms={group.series.step_ms: group.series.keep_ms for group in cursor.groups},
+                keep_ms=cursor.keep_ms,
                 last_event_ms=cursor.last_event_ms,
                 unread=unread,
             )
             cursor.counter.add(screened.columns, screened.times_ms, screened.kept_from)
-            cursor.last_event_ms, cursor.kept_from = screened.last_event_ms, screened.kept_from
+            cursor.last_event_ms, cursor.read_ms = screened.last_event_ms, now_ms
+            # Their own time fields may be anywhere, so they are dated by their records.
+            stamps = records.timestamps_ms[unmatched if unread is None else unmatched[unread[unmatched]]]
+            if len(stamps := stamps[(stamps >= EARLIEST_MS) & (stamps <= now_ms + MAX_AHEAD_MS)]):
+                cursor.counter.add_unmatched(stamps, screened.kept_from)
             cursor.counted += len(screened.times_ms)
             for reason, messages in screened.rejected.items():
                 cursor.rejected[reason] += len(messages)
@@ -86,11 +105,16 @@ class Ingestor:
                 partition: max(offset, positions[partition]) for partition, offset in cursor.offsets.items()
             }
             reached = watermarks.read_through(after)
+            by_step = {step_ms: cursor.counter.panes(step_ms) for step_ms in cursor.keep_ms}
             for group in cursor.groups:
-                step_ms, cell_map = group.series.step_ms, self._cell_maps[group]
-                panes = {
-                    start: cell_map.apply(counts) for start, counts in cursor.counter.panes(step_ms).items()
-                }
+                oldest_ms, cell_map = cursor.kept_from_ms(group.series), self._cell_maps[group]
+                kept = (
+                    (start, counts)
+                    for start, counts in by_step[group.series.step_ms].items()
+                    if start >= oldest_ms
+                )
+                mapped = ((start, cell_map.apply(counts)) for start, counts in kept)
+                panes = {start: counts for start, counts in mapped if len(counts.cells)}
                 checkpoints.append(
                     Checkpoint(
                         group,
@@ -99,7 +123,7 @@ class Ingestor:
                         reached,
                         panes,
                         last_event_ms=cursor.last_event_ms,
-                        kept_from_ms=cursor.kept_from.get(step_ms, 0),
+                        kept_from_ms=oldest_ms,
                     )
                 )
         return checkpoints

@@ -13,12 +13,14 @@ from stream_psi.clock import Clock
 from stream_psi.config.services import RegistrySettings
 from stream_psi.consumer.client import Client, PositionLost, Records, Topic
 from stream_psi.consumer.watermarks import WatermarkTracker
+from stream_psi.decoding.decoded import filtered_by_all
 from stream_psi.decoding.decoder import TopicDecoder
 from stream_psi.errors import InputError, ServiceError
-from stream_psi.evaluator.hints import hints
 from stream_psi.events.time_checks import MAX_AHEAD_MS
 from stream_psi.logs import Throttle
 from stream_psi.monitor import Monitor
+from stream_psi.pipeline.alert_evaluator import AlertEvaluator
+from stream_psi.pipeline.hints import hints
 from stream_psi.pipeline.ingestor import Ingestor
 from stream_psi.pipeline.offsets import resolve_offsets
 from stream_psi.pipeline.window_evaluator import WindowEvaluator, unknown_report
@@ -57,8 +59,10 @@ class TopicLoop:
             [(monitor.settings, monitor.baseline.columns) for monitor in monitors], registry
         )
         self.ingestors = [Ingestor(monitor, self._throttle) for monitor in monitors]
+        self._alerts = [AlertEvaluator(monitor, store, clock.steady_s) for monitor in monitors]
         self.reports = tuple(
-            unknown_report(ingestor.monitor, ingestor.throughput) for ingestor in self.ingestors
+            replace(unknown_report(ingestor.monitor, ingestor.throughput), alerts=alerts.report)
+            for ingestor, alerts in zip(self.ingestors, self._alerts, strict=True)
         )
         self.fatal: ServiceError | None = None
         self.last_run_s = self._expired_s = clock.steady_s()
@@ -68,7 +72,7 @@ class TopicLoop:
         self._client: Client | None = None
         self._topic: Topic | None = None
         self._has_offsets = False
-        self._evaluators: list[WindowEvaluator] = []
+        self._windows: list[WindowEvaluator] = []
         # Each monitor's block groups, once the store has been reached.
         self._groups: list[list[BlockGroup]] = []
         self._watermarks = WatermarkTracker()
@@ -122,9 +126,11 @@ class TopicLoop:
             if self._topic:
                 log.warning("Topic %s was recreated. Its windows start again from the new topic.", self._name)
             self._adopt_old_counts(topic)
-            self._evaluators = [
+            self._windows = [
                 WindowEvaluator(ingestor.monitor, self._store, topic.id) for ingestor in self.ingestors
             ]
+            for alerts in self._alerts:
+                alerts.use_topic(topic.id)
             self._watermarks, self._ends, self._groups = WatermarkTracker(), {}, []
         self._topic = topic
         owned = client.owned(topic.partitions)
@@ -150,7 +156,7 @@ class TopicLoop:
 
     def _adopt_old_counts(self, topic: Topic) -> None:
         for monitor in (ingestor.monitor for ingestor in self.ingestors):
-            series = monitor.pane_series(topic.id).values()
+            series = monitor.window_series(topic.id).values()
             if self._store.adopt(monitor.settings, monitor.baseline, monitor.layout, series):
                 log.warning(
                     "%s: some history from before the state's upgrade was counted with another baseline. Start it "
@@ -173,8 +179,10 @@ class TopicLoop:
             if gathered and (done or enough):
                 self._check_clock()
                 batch, gathered = Records.joined(gathered), []
-                for ingestor, events in zip(self.ingestors, self._decoder.decode(batch.values), strict=True):
-                    ingestor.add(batch, events, self._clock.now_ms())
+                decoded = self._decoder.decode(batch.values)
+                unmatched = filtered_by_all(decoded, len(batch.values))
+                for ingestor, events in zip(self.ingestors, decoded, strict=True):
+                    ingestor.add(batch, events, unmatched, self._clock.now_ms())
 
     def _commit(self, client: Client) -> None:
         """Stores the new counts with their offsets and watermarks."""
@@ -197,24 +205,21 @@ class TopicLoop:
             self._store.expire(now_ms)
 
     def _publish(self) -> None:
-        """Replaces `reports` with the stored windows as they now stand."""
+        """Replaces `reports` with the stored windows and alerts as they now stand."""
         states = self._store.states([group for groups in self._groups for group in groups])
-        reports = tuple(
-            evaluator.report(
-                {group: states[group] for group in groups},
-                self._ends,
-                ingestor.throughput,
-                self._clock.now_ms(),
-            )
-            for ingestor, evaluator, groups in zip(
-                self.ingestors, self._evaluators, self._groups, strict=True
-            )
-        )
+        reports = []
+        for ingestor, windows, alerts, groups in zip(
+            self.ingestors, self._windows, self._alerts, self._groups, strict=True
+        ):
+            monitor_states = {group: states[group] for group in groups}
+            alerts.advance(monitor_states)
+            report = windows.report(monitor_states, self._ends, ingestor.throughput, self._clock.now_ms())
+            reports.append(replace(report, alerts=alerts.report))
         for before, report in zip(self.reports, reports, strict=True):
             for kind, hint in hints(before, report):
                 if self._throttle.allows((report.monitor, kind)):
                     log.warning("%s: %s", report.monitor, hint)
-        self.reports = reports
+        self.reports = tuple(reports)
 
     def _fail(self, error: Exception) -> None:
         expected = isinstance(error, ServiceError | InputError)

@@ -1,9 +1,10 @@
 """Works out where to read a topic from, so that each of a monitor's block groups goes on where it stopped."""
 
 import logging
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from functools import cache
 
+from stream_psi.clock import DAY_MS
 from stream_psi.consumer.client import Client, Topic
 from stream_psi.consumer.start_offsets import Start, first_starts, later_starts
 from stream_psi.monitor import Monitor
@@ -11,6 +12,10 @@ from stream_psi.store.series import BlockGroup, Checkpoint, GroupState
 from stream_psi.store.store import Store
 
 log = logging.getLogger(__name__)
+
+# What a cold start may read beyond its needs: 50,000 records of 20 columns, in about half a second.
+_EXTRA_VALUES = 1_000_000
+_LEAST_VALUES_A_RECORD = 20
 
 
 def resolve_offsets(
@@ -23,19 +28,20 @@ def resolve_offsets(
     Partitions that are not owned get their first offsets too. Until some replica reads them into this same
     store, every window lags, so a number never comes from part of the traffic.
     """
-    all_series = monitor.pane_series(topic.id).values()
-    replay_from_ms = now_ms - monitor.rewind_ms
-    groups = [
-        group
-        for series in all_series
-        for group in store.register(
-            series, monitor.layout, replay_from_ms, replay_from_ms + monitor.lead_ms, now_ms
-        )
-    ]
 
     @cache
     def starts_of(partitions: tuple[int, ...], since_ms: int) -> dict[int, Start]:
         return first_starts(client, partitions, since_ms, now_ms)
+
+    def first_offsets(rewind_ms: int) -> int:
+        return sum(start.offset for start in starts_of(topic.partitions, now_ms - rewind_ms).values())
+
+    replay_from_ms = now_ms - _affordable_rewind_ms(monitor, first_offsets)
+    groups = [
+        group
+        for series, layout in monitor.layouts(topic.id).items()
+        for group in store.register(series, layout, replay_from_ms, replay_from_ms + monitor.lead_ms, now_ms)
+    ]
 
     # An event's time may be earlier or later than its record's, so a gap among records is wider among events.
     late_ms = monitor.settings.delay.ms + monitor.lead_ms
@@ -65,3 +71,16 @@ def resolve_offsets(
             *(monitor.name, lost),
         )
     return store.states(groups), lost
+
+
+def _affordable_rewind_ms(monitor: Monitor, first_offsets: Callable[[int], int]) -> int:
+    """Returns how far back new counts start: as far as the windows need, and further if that takes no time.
+
+    `first_offsets(rewind_ms)` is the sum of the partitions' offsets that long ago.
+    """
+    affordable = _EXTRA_VALUES // max(len(monitor.baseline.columns), _LEAST_VALUES_A_RECORD)
+    for rewind_ms in (monitor.deepest_rewind_ms, DAY_MS):
+        deeper = monitor.rewind_ms < rewind_ms <= monitor.deepest_rewind_ms
+        if deeper and first_offsets(monitor.rewind_ms) - first_offsets(rewind_ms) <= affordable:
+            return rewind_ms
+    return monitor.rewind_ms

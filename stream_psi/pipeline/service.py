@@ -12,7 +12,7 @@ from stream_psi.config.services import KafkaSettings
 from stream_psi.consumer.client import Client
 from stream_psi.consumer.connect import connect
 from stream_psi.errors import InputError, ServiceError
-from stream_psi.evaluator.results import Report
+from stream_psi.live_report import Report
 from stream_psi.monitor import Monitor, load_monitors
 from stream_psi.pipeline.loop import TopicLoop
 from stream_psi.store.store import Store

@@ -6,12 +6,14 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from stream_psi.accumulator.window_totals import WindowTotals
+from stream_psi.baseline.blocks import TRAFFIC
 from stream_psi.config.monitor import WindowSettings
 from stream_psi.config.rules import is_lagging, window_status
 from stream_psi.evaluator.compare import compare, rebased
-from stream_psi.evaluator.results import Comparison, MonitorReport, Throughput, TrendPoint, WindowReport
+from stream_psi.evaluator.results import Comparison
 from stream_psi.evaluator.window import window_end
 from stream_psi.events.columns import Ints
+from stream_psi.live_report import MonitorReport, Throughput, TrendPoint, WindowReport
 from stream_psi.monitor import Monitor
 from stream_psi.store.series import BlockGroup, GroupState, PaneSeries
 from stream_psi.store.store import Store
@@ -31,6 +33,7 @@ def unknown_report(monitor: Monitor, throughput: Throughput) -> MonitorReport:
         settings.max_lag.ms,
         throughput,
         windows,
+        settings.labels,
     )
 
 
@@ -39,7 +42,7 @@ class WindowEvaluator:
 
     def __init__(self, monitor: Monitor, store: Store, topic_id: str) -> None:
         self._monitor = monitor
-        by_step = monitor.pane_series(topic_id)
+        by_step = monitor.window_series(topic_id)
         self._windows = [
             _SlidingWindow(monitor, window, store, by_step[window.step_ms])
             for window in monitor.settings.windows
@@ -92,7 +95,11 @@ class _SlidingWindow:
 
     def report(self, monitor_states: Mapping[BlockGroup, GroupState], now_ms: int) -> WindowReport:
         monitor, window = self._monitor.settings, self._settings
-        states = {group: state for group, state in monitor_states.items() if group.series == self._series}
+        states = {
+            group: state
+            for group, state in monitor_states.items()
+            if group.series == self._series and group.layout.blocks != (TRAFFIC,)
+        }
         watermark_ms = _watermark_ms(states)
         if watermark_ms is None or is_lagging(watermark_ms, now_ms, monitor.max_lag.ms):
             return WindowReport(
@@ -102,7 +109,7 @@ class _SlidingWindow:
         end_ms = window_end(watermark_ms, monitor.delay.ms, window.step_ms)
         revision = min(state.revision for state in states.values())
         gaps = [gap for state in states.values() for gap in state.gaps]
-        span = replace(self._totals.move_to(end_ms, revision), gaps=gaps)
+        span = self._totals.move_to(end_ms, revision, gaps)
         events, covered = int(span.events[0]), float(span.coverage[0])
         status = window_status(events, monitor.min_events, covered)
 
@@ -111,7 +118,7 @@ class _SlidingWindow:
         if judged := self._features_with_enough_events(self._totals.counts):
             comparison = self._compare(judged)
             for ago, totals in self._earlier.items():
-                then = totals.move_to(end_ms, revision)
+                then = totals.move_to(end_ms, revision, gaps)
                 whole = {
                     block.name
                     for group, state in states.items()
@@ -122,12 +129,13 @@ class _SlidingWindow:
                 if features := judged & whole & self._features_with_enough_events(totals.counts):
                     earlier[ago] = self._compare(features, ago)
 
+        start_ms, end_ms = int(span.start_ms[0]), int(span.end_ms[0])
         while self._trend and self._trend[-1].end_ms >= end_ms:
             self._trend.pop()
         self._trend.append(
             TrendPoint(end_ms, {f.feature: f.psi for f in comparison.features} if comparison else {})
         )
-        figures = (int(span.start_ms[0]), end_ms, events, covered, comparison, earlier)
+        figures = (start_ms, end_ms, events, covered, comparison, earlier)
         return WindowReport(window.name, window.step_ms, status, watermark_ms, *figures, tuple(self._trend))
 
     def _features_with_enough_events(self, counts: Ints) -> set[str]:

@@ -16,6 +16,7 @@ from stream_psi.clock import HOUR_MS, Period
 from stream_psi.config.monitor import MonitorSettings
 from stream_psi.errors import ServiceError
 from stream_psi.store import format_1, migrations, tables
+from stream_psi.store.alerts import AlertStore
 from stream_psi.store.chunks import Chunk, add_to_panes, read_panes
 from stream_psi.store.database import Database
 from stream_psi.store.groups import register_groups
@@ -65,6 +66,7 @@ class Store:
             else:
                 self._database = migrations.readable(self._database, cleanup)
             self._cleanup = cleanup.pop_all()
+        self.alerts = AlertStore(self._database)
 
     def close(self) -> None:
         self._cleanup.close()
@@ -143,6 +145,13 @@ class Store:
         """
         with self._database.reading() as connection:
             return list(read_panes(connection, series_id, period, held, revision))
+
+    def changed_panes(self, series_id: str, revision: int) -> list[int]:
+        """Returns the start of each pane that has changed since `revision`."""
+        chunks = tables.chunks.c
+        query = sql.select(chunks.start_ms).where(chunks.series == series_id, chunks.revision > revision)
+        with self._database.reading() as connection:
+            return list(connection.scalars(query))
 
     def layout(self, layout_id: str) -> Layout:
         with self._database.reading() as connection:

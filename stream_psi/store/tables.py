@@ -64,6 +64,20 @@ chunks = Table(
     *required(BigInteger, "revision", "cells"),
     *required(LargeBinary, "counts"),
 )
+alert_states = Table(
+    "stream_psi_alert_states",
+    schema,
+    key("monitor"),
+    *required(BigInteger, "revision"),
+    *required(LargeBinary, "state"),
+)
+alert_log = Table(
+    "stream_psi_alert_log",
+    schema,
+    Column("monitor", Text, nullable=False, index=True),
+    *required(BigInteger, "start_ms", "end_ms"),
+    *required(LargeBinary, "alert"),
+)
 
 # The tables whose rows belong to a block group.
 OF_GROUP = (groups, offsets, gaps)

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from stream_psi.evaluator.distances import DISTANCES
-from stream_psi.evaluator.results import Report
 from stream_psi.exporter.report_json import report_json
 from stream_psi.figures import FIGURES_BY_NAME
+from stream_psi.live_report import Report
 from stream_psi.metrics.budget import most_series
 from stream_psi.metrics.families import FAMILIES
 from stream_psi.metrics.labels import APPLIES

@@ -6,8 +6,8 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from stream_psi.config.services import Address, Http
-from stream_psi.evaluator.results import Report
 from stream_psi.exporter.server import serving
+from stream_psi.live_report import Report
 from tests.support import require
 from tests.support.counting import fitted
 from tests.support.rig import Rig

@@ -8,8 +8,8 @@ import pytest
 
 from stream_psi.config.services import Address, Http
 from stream_psi.errors import InputError, ServiceError
-from stream_psi.evaluator.results import Report
 from stream_psi.exporter.server import serving
+from stream_psi.live_report import Report
 from tests.support import require
 from tests.support.http import get
 from tests.support.rig import Rig, events

@@ -9,8 +9,8 @@ from stream_psi.clock import Clock
 from stream_psi.config.root import Config
 from stream_psi.config.validation import validate
 from stream_psi.consumer.memory import MemoryClient, MemoryTopic
-from stream_psi.evaluator.results import Report
 from stream_psi.exporter.metrics import registry_for
+from stream_psi.live_report import Report
 from stream_psi.monitor import load_monitors
 from stream_psi.pipeline.loop import TopicLoop
 from stream_psi.store.store import Store

@@ -7,7 +7,7 @@ const SEVERITY = ["stable", "inconclusive", "moderate", "severe"];
 const STATES = {
   stable: "● Stable", inconclusive: "○ Inconclusive", moderate: "◆ Moderate", severe: "▲ Severe",
   ok: "✓ Read in full", partial: "◐ Partly read", lagging: "? Lagging", insufficient_data: "? Too few events",
-  stale: "? Unknown",
+  stale: "? Unknown", critical: "▲ Critical", warning: "◆ Warning", muted: "○ Muted", waiver: "○ Waiver",
 };
 const DIRECTIONS = { up: "↑ moved up", down: "↓ moved down", wider: "↔ spread out", narrower: "drew together" };
 // The figures above a feature's bins, before its distances. The report gives each one's title and format.
@@ -103,6 +103,7 @@ function verdict(monitor) {
 function monitorCard(monitor, isChosen) {
   const moved = new Set(monitor.windows.flatMap((view) => view.features.filter(drifted).map((f) => f.feature)));
   const inSegment = monitor.windows.some((view) => view.features.some((feature) => feature.segments.some(drifted)));
+  const alerts = monitor.alerts.filter((alert) => !alert.muted).length;
   const news = moved.size ? `${moved.size} ${moved.size > 1 ? "features have" : "feature has"} drifted` : inSegment && "with drift in a segment";
   const rejected = Object.entries(monitor.throughput.rejected).filter(([reason, count]) => count && reason !== "filtered");
   const facts = [
@@ -114,9 +115,36 @@ function monitorCard(monitor, isChosen) {
   ];
   return chooser(
     "monitor", monitor.monitor, isChosen, { class: "card" },
-    html("span", { class: "row" }, html("strong", {}, monitor.monitor), chip(verdict(monitor)), !isStale() && news),
+    html("span", { class: "row" }, html("strong", {}, monitor.monitor), chip(verdict(monitor)), !isStale() && news,
+      !isStale() && html("span", { class: alerts ? "chip severe" : "faint" }, alerts ? `! ${alerts} open ${alerts > 1 ? "alerts" : "alert"}` : "No open alert")),
     faint(facts.filter(Boolean).join(" · ")),
   );
+}
+
+// A band says how far a window is from the baseline. An alert says that somebody should look.
+function alertList(monitor) {
+  const urgency = (alert) => (alert.muted ? 2 : alert.severity === "critical" ? 0 : 1);
+  const alerts = [...monitor.alerts].sort((a, b) => urgency(a) - urgency(b) || a.start_ms - b.start_ms).map((alert) => {
+    const subject = [alert.feature, alert.other].filter(Boolean).join(" and ") || "Traffic";
+    const title = html("strong", {}, subject, alert.segment !== null && ` in ${monitor.segment_by} ${alert.segment}`);
+    const key = `alert:${alert.kind}:${subject}:${alert.segment}`;
+    return html(
+      "li", {},
+      html(
+        "div", { class: "row" }, chip(alert.muted ? "muted" : alert.severity),
+        alert.feature ? html("button", { "data-key": key, onclick: () => choose({ feature: alert.feature }) }, title) : title,
+        faint(`${alert.kind} · since about ${clock(alert.since_ms)}`),
+      ),
+      html("p", {}, alert.summary),
+    );
+  });
+  const waivers = monitor.waivers.map((waiver) => html(
+    "li", { class: "row" }, chip("waiver"), html("strong", {}, waiver.feature), faint(`no alerts until ${clock(waiver.until_ms)} · ${waiver.reason}`),
+  ));
+  const learning = monitor.learning
+    && html("li", {}, faint("This monitor is still learning the daily cycle, so an ordinary night or weekend may raise an alert."));
+  const items = [...alerts, ...waivers, learning].filter(Boolean);
+  return items.length > 0 && html("ul", { class: "card alerts", "aria-label": "Alerts" }, items);
 }
 
 function windowBar(monitor, view) {
@@ -133,6 +161,7 @@ function unknown(monitor, view) {
   const behind = monitor.lag_records ? `, and is ${whole(monitor.lag_records)} records behind` : "";
   const why = view.status === "lagging"
     ? `The monitor ${reached}${behind}.`
+    : view.window === "batch" && !view.events ? "No batch has been read from its start to its end yet."
     : `This window holds ${whole(view.events)} events, and needs ${whole(monitor.min_events)}. An event joins it when its pane ends.`;
   return html("section", { class: "card unknown" }, html("h2", {}, "PSI is unknown"), html("p", {}, why));
 }
@@ -202,12 +231,13 @@ function content() {
   const monitor = report.monitors.find((candidate) => candidate.monitor === chosen("monitor")) ?? report.monitors[0];
   const cards = html("div", { class: "monitors" }, report.monitors.map((shown) => monitorCard(shown, shown === monitor)));
   if (isStale()) return [cards];
-  const view = monitor.windows.find((candidate) => candidate.window === chosen("window")) ?? monitor.windows[0];
+  const view = monitor.windows.find((candidate) => candidate.window === chosen("window"))
+    ?? monitor.windows.find((tab) => tab.features.length) ?? monitor.windows[0];
   const feature = view.features.find((candidate) => candidate.feature === chosen("feature")) ?? view.features[0];
   const body = feature ? html("div", { class: "split" }, ranking(view, feature), detail(monitor, view, feature)) : unknown(monitor, view);
   const waiting = feature && view.unknown_features.length > 0
     && html("p", { class: "card unknown" }, `Too few events have been counted to judge ${view.unknown_features.join(", ")}.`);
-  return [cards, windowBar(monitor, view), waiting, body].filter(Boolean);
+  return [cards, alertList(monitor), windowBar(monitor, view), waiting, body].filter(Boolean);
 }
 
 function warning() {

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from stream_psi.evaluator.results import MonitorReport
+from stream_psi.live_report import MonitorReport
 
 
 def hints(before: MonitorReport, report: MonitorReport) -> Iterator[tuple[str, str]]:

@@ -1,0 +1,117 @@
+"""The immutable report of a running process, from which the metrics and the live page are drawn."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+from stream_psi.alerting.state import Alert
+from stream_psi.baseline.frozen import FrozenBaseline
+from stream_psi.config.rules import Rules, Status, is_lagging
+from stream_psi.evaluator.results import Comparison
+
+
+@dataclass(frozen=True)
+class TrendPoint:
+    """Each feature's PSI when the window ended at `end_ms`; empty if it was unknown."""
+
+    end_ms: int
+    psi: Mapping[str, float]
+
+
+@dataclass(frozen=True)
+class WindowReport:
+    """`comparison` is there only under `ok` and `partial`; the figures before it, unless `lagging`.
+
+    `earlier` compares the window with itself a `compare_to` ago, for those that were read whole.
+    """
+
+    window: str
+    step_ms: int
+    status: Status = "lagging"
+    watermark_ms: int | None = None
+    start_ms: int | None = None
+    end_ms: int | None = None
+    events: int | None = None
+    coverage: float | None = None
+    comparison: Comparison | None = None
+    earlier: Mapping[str, Comparison] = field(default_factory=dict)
+    trend: tuple[TrendPoint, ...] = ()
+
+
+@dataclass(frozen=True)
+class Throughput:
+    """What this process has read and stored. `rejected` has every reason; `lost` left Kafka unread."""
+
+    counted: int
+    rejected: Mapping[str, int]
+    lost: int
+
+    @property
+    def records(self) -> int:
+        return self.counted + sum(self.rejected.values())
+
+    def plus(self, counted: int, rejected: Mapping[str, int]) -> Self:
+        totals = {reason: total + rejected.get(reason, 0) for reason, total in self.rejected.items()}
+        return replace(self, counted=self.counted + counted, rejected=totals)
+
+
+@dataclass(frozen=True)
+class Waiver:
+    """A feature's mute that is in force until `until_ms`."""
+
+    feature: str
+    until_ms: int
+    reason: str
+
+
+@dataclass(frozen=True)
+class AlertReport:
+    """The alerts that stand as of `decided_ms`, muted ones included. They never go stale: unknown is no recovery.
+
+    `learning` says whether the monitor is still learning the daily cycle, and is None until it has decided.
+    """
+
+    standing: tuple[Alert, ...] = ()
+    waivers: tuple[Waiver, ...] = ()
+    learning: bool | None = None
+    decided_ms: int | None = None
+
+
+@dataclass(frozen=True)
+class MonitorReport:
+    """`problem` says why the monitor cannot read just now. Like every error, it holds no secret."""
+
+    monitor: str
+    topic: str
+    baseline: FrozenBaseline
+    rules: Rules
+    max_lag_ms: int
+    throughput: Throughput
+    windows: tuple[WindowReport, ...]
+    labels: Mapping[str, str] = field(default_factory=dict)
+    alerts: AlertReport = AlertReport()
+    watermark_ms: int | None = None
+    last_event_ms: int | None = None
+    lag_records: int | None = None
+    problem: str | None = None
+
+    def at(self, now_ms: int) -> Self:
+        """This report as it may be shown at `now_ms`, however long ago it was made."""
+        windows = (
+            WindowReport(window.window, window.step_ms, "lagging", window.watermark_ms, trend=window.trend)
+            if is_lagging(window.watermark_ms, now_ms, self.max_lag_ms)
+            else window
+            for window in self.windows
+        )
+        return replace(self, windows=tuple(windows))
+
+
+@dataclass(frozen=True)
+class Report:
+    """The whole process at `time_ms`, already checked for staleness. `healthy` means that every loop turns."""
+
+    time_ms: int
+    monitors: tuple[MonitorReport, ...]
+    ready: bool
+    healthy: bool
+    reload_ok: bool

@@ -1,0 +1,108 @@
+"""Moves one monitor's alerts forward with its watermark, and keeps their state in the store."""
+
+import logging
+from collections.abc import Callable, Mapping
+
+from stream_psi.alerting.decide import decide, is_learning
+from stream_psi.alerting.rewind import rewound
+from stream_psi.alerting.state import Alert, AlertState
+from stream_psi.clock import HOUR_MS, MINUTE_MS
+from stream_psi.live_report import AlertReport, Waiver
+from stream_psi.monitor import Monitor
+from stream_psi.pipeline.alert_source import StoredSource
+from stream_psi.store.series import BlockGroup, GroupState
+from stream_psi.store.store import Store
+
+log = logging.getLogger(__name__)
+
+# After a replay there may be days to decide. That is done in steps, and a few at a time, so that reading goes on.
+_STEP_MS = 6 * HOUR_MS
+_CATCH_UP_S = 0.5
+# Replicas' clocks may differ by this much. A state that is further ahead was decided by a wrong clock.
+_MOST_AHEAD_MS = 5 * MINUTE_MS
+
+
+class AlertEvaluator:
+    """`report` has the stored alerts from the start, so that a restart never looks like a recovery."""
+
+    def __init__(self, monitor: Monitor, store: Store, steady_s: Callable[[], float]) -> None:
+        self._monitor, self._store, self._steady_s = monitor, store, steady_s
+        self._policy = monitor.alert_policy
+        # Until the topic is known, the source has no counts, and a decision only applies today's settings.
+        self._source = StoredSource(monitor, store, topic_id="")
+        self._decided_ms: int | None = None
+        stored = store.alerts.load(monitor.name).state
+        self.report = self._report_of(
+            decide(self._policy, stored, self._source, stored.until_ms or 0).state, None
+        )
+
+    def use_topic(self, topic_id: str) -> None:
+        self._source = StoredSource(self._monitor, self._store, topic_id)
+
+    def advance(self, states: Mapping[BlockGroup, GroupState]) -> None:
+        """Decides up to the last whole minute that has been read. `states` are those of the monitor's groups."""
+        watermark_ms = self._source.watermark_ms(states)
+        if watermark_ms is None:
+            return
+        target_ms = (watermark_ms - self._monitor.settings.delay.ms) // MINUTE_MS * MINUTE_MS
+        deadline_s = self._steady_s() + _CATCH_UP_S
+        while target_ms != self._decided_ms and self._steady_s() <= deadline_s:
+            # An alert that began and ended in the past is logged, but must not be announced as if it stood.
+            if (state := self._step(states, watermark_ms, target_ms)) and (state.until_ms or 0) >= target_ms:
+                before, self._decided_ms = self.report.standing, target_ms
+                self.report = self._report_of(state, is_learning(self._policy, self._source, target_ms))
+                self._log_changes(before)
+
+    def _step(
+        self, states: Mapping[BlockGroup, GroupState], watermark_ms: int, target_ms: int
+    ) -> AlertState | None:
+        """Decides one step from the stored state. Returns that state instead, once there is nothing to add to it."""
+        stored, revision = self._store.alerts.load(self._monitor.name)
+        state = (
+            rewound(stored, target_ms) if (stored.until_ms or 0) > watermark_ms + _MOST_AHEAD_MS else stored
+        )
+        self._source.refresh(states, min(target_ms, (state.until_ms or target_ms) + _STEP_MS))
+        read = (self._source.read_periods(step_ms, None) for step_ms in self._policy.steps)
+        first_read_ms = min((periods[0][0] for periods in read if periods), default=target_ms)
+        until_ms = min(max(state.until_ms or 0, first_read_ms) + _STEP_MS, target_ms)
+        decision = decide(self._policy, state, self._source, until_ms)
+        if decision.state == stored:
+            return stored
+        keep_ms = max(self._monitor.keep_ms.values())
+        self._store.alerts.save(self._monitor.name, revision, decision.state, decision.ended, keep_ms)
+        if until_ms < target_ms:
+            return None
+        # Whether this write won or another replica's did, the store has the answer.
+        return self._store.alerts.load(self._monitor.name).state
+
+    def _report_of(self, state: AlertState, learning: bool | None) -> AlertReport:
+        waivers = [
+            Waiver(name, until_ms, settings.mute.reason)
+            for name, settings in self._monitor.settings.features.items()
+            if settings.mute and (until_ms := self._policy.muted_until_ms(name) or 0) > (state.until_ms or 0)
+        ]
+        return AlertReport(state.alerts, tuple(waivers), learning, state.until_ms or None)
+
+    def _log_changes(self, before: tuple[Alert, ...]) -> None:
+        def subject(alert: Alert) -> str:
+            names = " and ".join(repr(name) for name in (alert.feature, alert.other) if name)
+            return (f" on {names}" if names else "") + (
+                f" in segment {alert.segment!r}" if alert.segment else ""
+            )
+
+        standing = self.report.standing
+        for alert in standing:
+            if alert not in before and not alert.muted:
+                log.info(
+                    "%s: %s %s alert%s. %s",
+                    self._monitor.name,
+                    alert.severity,
+                    alert.kind,
+                    subject(alert),
+                    alert.summary,
+                )
+        for alert in before:
+            if not alert.muted and all(
+                (subject(a), a.start_ms) != (subject(alert), alert.start_ms) for a in standing
+            ):
+                log.info("%s: the %s alert%s has ended.", self._monitor.name, alert.kind, subject(alert))
