@@ -16,6 +16,7 @@ from stream_psi.config.root import Config
 from stream_psi.config.rules import Rules
 from stream_psi.errors import InputError, suggestion
 from stream_psi.events.columns import label
+from stream_psi.events.paths import anchored
 from stream_psi.metrics.budget import check_budget, most_series
 from stream_psi.store.series import PaneSeries
 
@@ -56,7 +57,11 @@ class Monitor:
 
         def source(block: Block) -> str:
             columns = [block.name, *([segments.column] if segments and block.kind == "feature" else [])]
-            return digest([paths.get(column, column) for column in columns])[:20]
+            # Without `rows`, a path starts at the message whether or not it says so.
+            places = (anchored(paths.get(column, column)) for column in columns)
+            return digest([(at_message and bool(self.settings.rows), steps) for at_message, steps in places])[
+                :20
+            ]
 
         return Layout(tuple(replace(block, source=source(block)) for block in self.baseline.layout.blocks))
 
@@ -97,7 +102,7 @@ class Monitor:
             needed_ms = window.reach_ms + window.step_ms + self._slack_ms
             keep[window.step_ms] = max(keep.get(window.step_ms, 0), needed_ms)
         return {
-            step: PaneSeries(self.name, self._source, topic_id, step, keep_ms)
+            step: PaneSeries(self.name, self._source, self.settings.topic, topic_id, step, keep_ms)
             for step, keep_ms in keep.items()
         }
 
@@ -109,7 +114,9 @@ class Monitor:
         """
         source = digest((self._source, "alerts"))
         series = {
-            step: PaneSeries(self.name, source, topic_id, step, self._alert_keep_ms(step))
+            step: PaneSeries(
+                self.name, source, self.settings.topic, topic_id, step, self._alert_keep_ms(step)
+            )
             for step in self.alert_policy.steps
         }
         return series | {HOUR_MS: self.window_series(topic_id)[HOUR_MS]}

@@ -50,7 +50,10 @@ def _stored_baseline(
     with closing(Store(config.state.get_secret_value(), create=False)) as store:
         stored = period_report(store, monitor, period, zone, "month")
     cautions = list(stored.cautions())
-    if stored.history.counts[monitor.baseline.event_cells].min() < monitor.rules.min_events:
+    if (
+        stored.history.counts[monitor.baseline.event_cells].min() < monitor.rules.min_events
+        or stored.incomplete_grids
+    ):
         raise InputError(" ".join(["The period cannot be a baseline.", *cautions]))
     return rebased(monitor.baseline, stored.history.counts), cautions
 

@@ -185,6 +185,7 @@ class Examination:
         if not len(accepted):
             return
         longest = max(self._settings.windows, key=lambda window: window.size.ms)
+        shortest_ms = min(window.size.ms for window in self._settings.windows)
         age_ms = self._now_ms - int(accepted.max())
         if age_ms > longest.size.ms + self._settings.delay.ms:
             yield Finding(
@@ -196,7 +197,7 @@ class Examination:
                 ),
             )
         elif shift and len(accepted) == self.events:
-            yield Finding(False, shift.strip())
+            yield Finding(age_ms > shortest_ms + self._settings.delay.ms, shift.strip())
 
     def _time_advice(self) -> str:
         time = self._settings.time

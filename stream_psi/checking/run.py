@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from stream_psi.checking.examine import Examination, FieldCounts, Finding
 from stream_psi.checking.sample import latest_records
+from stream_psi.checking.traffic import records_per_ms, unfilled_windows
 from stream_psi.clock import Clock
 from stream_psi.config.root import Config
 from stream_psi.decoding.decoder import Decoder
@@ -43,14 +44,18 @@ def check_monitors(config: Config) -> Iterator[MonitorCheck]:
     decoders = [Decoder(m.settings, m.baseline.columns, config.schema_registry) for m in monitors]
     topics = dict.fromkeys(monitor.settings.topic for monitor in monitors)
     samples = {topic: latest_records(config.kafka, topic) for topic in topics}
+    rates = {
+        topic: records_per_ms(config.kafka, topic, Clock().now_ms()) for topic in topics if samples[topic]
+    }
     for monitor, decoder in zip(monitors, decoders, strict=True):
         if not (records := samples[monitor.settings.topic]):
             yield MonitorCheck(monitor, (_EMPTY_TOPIC,))
             continue
         found = Examination(monitor, decoder, config.schema_registry, records, Clock().now_ms())
+        events_per_ms = rates[monitor.settings.topic] * found.events / len(records.values)
         yield MonitorCheck(
             monitor,
-            tuple(found.findings()),
+            (*found.findings(), *unfilled_windows(monitor.settings, events_per_ms)),
             len(records.values),
             found.events,
             found.filtered,

@@ -10,12 +10,12 @@ from stream_psi.consumer.client import Client
 class Start:
     """The offset at which to start reading a partition.
 
-    If records before it are gone, `unread` is the period that they may be from, and `lost` is their number
+    If records before it are gone, `gap` is the period that they may be from, and `lost` is their number
     where that is known.
     """
 
     offset: int
-    unread: tuple[int, int] | None = None
+    gap: tuple[int, int] | None = None
     lost: int = 0
 
 

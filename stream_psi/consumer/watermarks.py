@@ -19,7 +19,7 @@ class WatermarkTracker:
     def __init__(self) -> None:
         self._marks: defaultdict[int, list[tuple[int, int]]] = defaultdict(list)
 
-    def note(self, time_ms: int, ends: Mapping[int, int]) -> None:
+    def record_ends(self, time_ms: int, ends: Mapping[int, int]) -> None:
         """Records each partition's end offset at `time_ms`, which must be taken before asking for the ends."""
         for partition, end in ends.items():
             marks = self._marks[partition]
@@ -29,7 +29,7 @@ class WatermarkTracker:
             if len(marks) > _MAX_MARKS:
                 del marks[1:-1:2]
 
-    def read_through(self, offsets: Mapping[int, int]) -> dict[int, int]:
+    def watermarks_at(self, offsets: Mapping[int, int]) -> dict[int, int]:
         """Returns each partition's watermark in milliseconds, given the next offset that it will read.
 
         A partition that has not reached any mark yet is left out.

@@ -10,6 +10,7 @@ from stream_psi.clock import HOUR_MS, MINUTE_MS
 from stream_psi.live_report import AlertReport, Waiver
 from stream_psi.monitor import Monitor
 from stream_psi.pipeline.alert_source import StoredSource
+from stream_psi.store.alerts import StoredAlertState
 from stream_psi.store.series import BlockGroup, GroupState
 from stream_psi.store.store import Store
 
@@ -57,11 +58,13 @@ class AlertEvaluator:
         self, states: Mapping[BlockGroup, GroupState], watermark_ms: int, target_ms: int
     ) -> AlertState | None:
         """Decides one step from the stored state. Returns that state instead, once there is nothing to add to it."""
-        stored, revision = self._store.alerts.load(self._monitor.name)
+        stored, revision, began_ms = self._store.alerts.load(self._monitor.name)
+        if began_ms is None or began_ms > watermark_ms:
+            began_ms = self._source.beginning_ms(target_ms)
         state = (
             rewound(stored, target_ms) if (stored.until_ms or 0) > watermark_ms + _MOST_AHEAD_MS else stored
         )
-        self._source.refresh(states, min(target_ms, (state.until_ms or target_ms) + _STEP_MS))
+        self._source.refresh(states, began_ms, min(target_ms, (state.until_ms or target_ms) + _STEP_MS))
         read = (self._source.read_periods(step_ms, None) for step_ms in self._policy.steps)
         first_read_ms = min((periods[0][0] for periods in read if periods), default=target_ms)
         until_ms = min(max(state.until_ms or 0, first_read_ms) + _STEP_MS, target_ms)
@@ -69,7 +72,9 @@ class AlertEvaluator:
         if decision.state == stored:
             return stored
         keep_ms = max(self._monitor.keep_ms.values())
-        self._store.alerts.save(self._monitor.name, revision, decision.state, decision.ended, keep_ms)
+        self._store.alerts.save(
+            self._monitor.name, StoredAlertState(decision.state, revision, began_ms), decision.ended, keep_ms
+        )
         if until_ms < target_ms:
             return None
         # Whether this write won or another replica's did, the store has the answer.

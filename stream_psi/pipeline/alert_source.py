@@ -22,7 +22,8 @@ class StoredSource:
     """An `alerting.source.Source` over one monitor's pane series. Call `refresh` before each decision."""
 
     def __init__(self, monitor: Monitor, store: Store, topic_id: str) -> None:
-        self._series = monitor.alert_series(topic_id)
+        self._store, self._series = store, monitor.alert_series(topic_id)
+        self._batch_gap_ms = monitor.alert_policy.batch_gap_ms
         self._layout, self._segments = monitor.alert_layout, monitor.baseline.segment_count
         self._blocks: dict[str | None, Block] = {
             b.name: b for b in self._layout.blocks if b.kind == "feature"
@@ -59,12 +60,21 @@ class StoredSource:
         """Returns the time before which all the counts that alerts use have been read."""
         return min(state.watermark_ms or 0 for state in self._used(states).values()) or None
 
-    def refresh(self, states: Mapping[BlockGroup, GroupState], until_ms: int) -> None:
-        """Takes in the states of the monitor's block groups, for a decision up to `until_ms`."""
+    def beginning_ms(self, now_ms: int) -> int:
+        """Returns when a monitor that first decides at `now_ms` is taken to have begun, as in a backtest.
+
+        That is the hour of its first event, or else the present one. The silence before a topic came into use
+        must not pass for the usual traffic, nor for an outage.
+        """
+        first_ms = min(self._store.first_pane_ms(self._series[HOUR_MS].id) or now_ms, now_ms)
+        return (first_ms - self._batch_gap_ms) // HOUR_MS * HOUR_MS
+
+    def refresh(self, states: Mapping[BlockGroup, GroupState], began_ms: int, until_ms: int) -> None:
+        """Takes in the states of the monitor's block groups, for a decision up to about `until_ms`."""
         for group, state in self._used(states).items():
             step_ms = group.series.step_ms
             # Old panes linger while no event arrives. Leaving them out bounds the work after a long silence.
-            kept = (state.watermark_ms or 0) - group.series.keep_ms, state.watermark_ms or 0
+            kept = max((state.watermark_ms or 0) - group.series.keep_ms, began_ms), state.watermark_ms or 0
             read = whole_panes(periods_between(state.gaps, kept), step_ms)
             self._read |= {(step_ms, block): read for block in group.layout.blocks}
             for by_segment in (False, True):

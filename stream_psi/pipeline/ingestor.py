@@ -16,7 +16,7 @@ from stream_psi.live_report import Throughput
 from stream_psi.logs import Throttle
 from stream_psi.monitor import Monitor
 from stream_psi.pipeline.screening import REASONS, screen
-from stream_psi.store.series import BlockGroup, Checkpoint, GroupState, PaneSeries, kept_from
+from stream_psi.store.series import BlockGroup, Checkpoint, GroupState, PaneSeries, oldest_pane_ms
 
 log = logging.getLogger(__name__)
 
@@ -46,7 +46,7 @@ class _Cursor:
 
     def kept_from_ms(self, series: PaneSeries) -> int:
         """Returns the start of the series' oldest pane that was still kept at the last batch."""
-        return kept_from(series.keep_ms, series.step_ms, self.read_ms, self.last_event_ms)
+        return oldest_pane_ms(series.keep_ms, series.step_ms, self.read_ms, self.last_event_ms)
 
 
 class Ingestor:
@@ -74,8 +74,8 @@ class Ingestor:
         `unmatched` has a record's position for each event that no monitor of the topic wants.
         """
         for cursor in self._cursors:
-            unread = records.at_or_after(cursor.offsets) if cursor.is_ahead else None
-            if unread is not None and not unread.any():
+            uncounted = records.at_or_after(cursor.offsets) if cursor.is_ahead else None
+            if uncounted is not None and not uncounted.any():
                 continue
             screened = screen(
                 events,
@@ -84,12 +84,14 @@ class Ingestor:
                 max_skew_ms=self.monitor.settings.max_skew.ms,
                 keep_ms=cursor.keep_ms,
                 last_event_ms=cursor.last_event_ms,
-                unread=unread,
+                uncounted=uncounted,
             )
             cursor.counter.add(screened.columns, screened.times_ms, screened.kept_from)
             cursor.last_event_ms, cursor.read_ms = screened.last_event_ms, now_ms
             # Their own time fields may be anywhere, so they are dated by their records.
-            stamps = records.timestamps_ms[unmatched if unread is None else unmatched[unread[unmatched]]]
+            stamps = records.timestamps_ms[
+                unmatched if uncounted is None else unmatched[uncounted[unmatched]]
+            ]
             if len(stamps := stamps[(stamps >= EARLIEST_MS) & (stamps <= now_ms + MAX_AHEAD_MS)]):
                 cursor.counter.add_unmatched(stamps, screened.kept_from)
             cursor.counted += len(screened.times_ms)
@@ -104,7 +106,7 @@ class Ingestor:
             after = {
                 partition: max(offset, positions[partition]) for partition, offset in cursor.offsets.items()
             }
-            reached = watermarks.read_through(after)
+            reached = watermarks.watermarks_at(after)
             by_step = {step_ms: cursor.counter.panes(step_ms) for step_ms in cursor.keep_ms}
             for group in cursor.groups:
                 oldest_ms, cell_map = cursor.kept_from_ms(group.series), self._cell_maps[group]

@@ -67,7 +67,7 @@ class TopicLoop:
         self.fatal: ServiceError | None = None
         self.last_run_s = self._expired_s = clock.steady_s()
         self.stop = threading.Event()
-        self._name = monitors[0].settings.topic
+        self._topic_name = monitors[0].settings.topic
         self._epoch_ms = self._clock_epoch_ms()
         self._client: Client | None = None
         self._topic: Topic | None = None
@@ -76,7 +76,7 @@ class TopicLoop:
         # Each monitor's block groups, once the store has been reached.
         self._groups: list[list[BlockGroup]] = []
         self._watermarks = WatermarkTracker()
-        self._ends: dict[int, int] = {}
+        self._end_offsets: dict[int, int] = {}
 
     def open(self) -> None:
         """Connects and loads the state. Unlike `run_once`, it raises if a service cannot be used."""
@@ -124,14 +124,16 @@ class TopicLoop:
         topic = client.describe()
         if self._topic is None or topic.id != self._topic.id:
             if self._topic:
-                log.warning("Topic %s was recreated. Its windows start again from the new topic.", self._name)
+                log.warning(
+                    "Topic %s was recreated. Its windows start again from the new topic.", self._topic_name
+                )
             self._adopt_old_counts(topic)
             self._windows = [
                 WindowEvaluator(ingestor.monitor, self._store, topic.id) for ingestor in self.ingestors
             ]
             for alerts in self._alerts:
                 alerts.use_topic(topic.id)
-            self._watermarks, self._ends, self._groups = WatermarkTracker(), {}, []
+            self._watermarks, self._end_offsets, self._groups = WatermarkTracker(), {}, []
         self._topic = topic
         owned = client.owned(topic.partitions)
         if not owned <= set(topic.partitions):
@@ -151,7 +153,9 @@ class TopicLoop:
         for ingestor, states in zip(self.ingestors, all_states, strict=True):
             ingestor.begin(states, positions)
         self._has_offsets = True
-        log.info("Reading %d of the %d partitions of %s.", len(owned), len(topic.partitions), self._name)
+        log.info(
+            "Reading %d of the %d partitions of %s.", len(owned), len(topic.partitions), self._topic_name
+        )
         return client
 
     def _adopt_old_counts(self, topic: Topic) -> None:
@@ -191,9 +195,11 @@ class TopicLoop:
         topic = client.describe()
         if topic != self._topic:
             raise PositionLost
-        self._ends = client.end_offsets(topic.partitions)
+        self._end_offsets = client.end_offsets(topic.partitions)
         positions = client.positions()
-        self._watermarks.note(now_ms, {partition: self._ends[partition] for partition in positions})
+        self._watermarks.record_ends(
+            now_ms, {partition: self._end_offsets[partition] for partition in positions}
+        )
         by_monitor = [ingestor.checkpoints(positions, self._watermarks) for ingestor in self.ingestors]
         self._store.commit([checkpoint for checkpoints in by_monitor for checkpoint in checkpoints], now_ms)
         for ingestor, checkpoints in zip(self.ingestors, by_monitor, strict=True):
@@ -213,7 +219,9 @@ class TopicLoop:
         ):
             monitor_states = {group: states[group] for group in groups}
             alerts.advance(monitor_states)
-            report = windows.report(monitor_states, self._ends, ingestor.throughput, self._clock.now_ms())
+            report = windows.report(
+                monitor_states, self._end_offsets, ingestor.throughput, self._clock.now_ms()
+            )
             reports.append(replace(report, alerts=alerts.report))
         for before, report in zip(self.reports, reports, strict=True):
             for kind, hint in hints(before, report):
@@ -227,7 +235,7 @@ class TopicLoop:
         if self._throttle.allows(problem):
             log.error("%s Trying again; nothing is lost meanwhile.", problem, exc_info=not expected)
         self.close()
-        self._ends = {}
+        self._end_offsets = {}
         # Other replicas may still be storing counts. If not, the last report goes stale by itself.
         if self._groups:
             with suppress(Exception):

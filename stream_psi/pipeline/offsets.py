@@ -53,7 +53,7 @@ def resolve_offsets(
         moved = later_starts(client, offsets, watermarks, now_ms)
         lost = max(lost, sum(start.lost for start in moved.values()))
         if starts := new | moved:
-            gaps = {start.unread for start in starts.values() if start.unread}
+            gaps = {start.gap for start in starts.values() if start.gap}
             checkpoint = Checkpoint(
                 group,
                 offsets,

@@ -9,7 +9,7 @@ from stream_psi.decoding import decoded
 from stream_psi.decoding.decoded import Events
 from stream_psi.events import time_checks
 from stream_psi.events.columns import Columns, Indices, Ints, Mask, take
-from stream_psi.store.series import kept_from
+from stream_psi.store.series import oldest_pane_ms
 
 REASONS = {**decoded.REASONS, **time_checks.REASONS}
 
@@ -37,22 +37,22 @@ def screen(
     max_skew_ms: int,
     keep_ms: Mapping[int, int],
     last_event_ms: int = 0,
-    unread: Mask | None = None,
+    uncounted: Mask | None = None,
 ) -> ScreenedEvents:
     """Gives each event its time, and rejects those whose time is invalid or older than any pane that is kept.
 
     `timestamps_ms[message]` are the records' own. `keep_ms` says how long the panes of each step are kept.
-    Where `unread[message]` is false, the message was counted before, and is neither accepted nor rejected.
+    Where `uncounted[message]` is false, the message was counted before, and is neither accepted nor rejected.
     """
     stamps = timestamps_ms[events.messages]
     times = stamps if events.times_ms is None else events.times_ms
     invalid = time_checks.invalid_times(times, stamps, now_ms, max_skew_ms)
     accepted = ~np.logical_or.reduce(list(invalid.values()))
-    if unread is not None:
-        accepted &= unread[events.messages]
+    if uncounted is not None:
+        accepted &= uncounted[events.messages]
 
     last_event_ms = min(int(times[accepted].max(initial=last_event_ms)), now_ms)
-    oldest = {step: kept_from(keep, step, now_ms, last_event_ms) for step, keep in keep_ms.items()}
+    oldest = {step: oldest_pane_ms(keep, step, now_ms, last_event_ms) for step, keep in keep_ms.items()}
     expired = accepted & (times < min(oldest.values()))
     invalid["old_time"] |= expired
     accepted &= ~expired
@@ -61,7 +61,7 @@ def screen(
     if not accepted.all():
         columns, times = {name: take(column, accepted) for name, column in columns.items()}, times[accepted]
         rejected |= {reason: events.messages[mask] for reason, mask in invalid.items()}
-    if unread is not None:
-        rejected = {reason: messages[unread[messages]] for reason, messages in rejected.items()}
+    if uncounted is not None:
+        rejected = {reason: messages[uncounted[messages]] for reason, messages in rejected.items()}
     rejected = {reason: messages for reason, messages in rejected.items() if len(messages)}
     return ScreenedEvents(columns, times.astype(np.int64, copy=False), rejected, last_event_ms, oldest)

@@ -26,19 +26,19 @@ class Line:
 
 
 class TimeAxis:
-    """The x axis that all of a review's charts share. Paths hold only numbers, and no user's text."""
+    """The x axis that all of a report's charts share. Paths hold only numbers, and no user's text."""
 
-    def __init__(self, review: PeriodReport) -> None:
-        self._history = review.history
-        edges = review.history.edges_ms
+    def __init__(self, report: PeriodReport) -> None:
+        self._history = report.history
+        edges = report.history.edges_ms
         self._x = self.x(edges.astype(np.float64))
         stride = math.ceil((len(edges) - 1) / _TICKS)
-        if review.interval == "hour":
+        if report.interval == "hour":
             stride = next(
                 (hours for hours in (1, 2, 3, 6, 12) if hours >= stride), math.ceil(stride / 24) * 24
             )
         self.ticks = [
-            (x, review.part_name(ms))
+            (x, report.part_name(ms))
             for x, ms in zip(self._x[:-1:stride].tolist(), edges[:-1:stride].tolist(), strict=True)
             if x < WIDTH * 0.95
         ]

@@ -1,14 +1,16 @@
 """A monitor's stored period judged as a whole and part by part: what a period's report is drawn from."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta, tzinfo
 from typing import Literal, TypeAlias
 
 import numpy as np
 
+from stream_psi.alerting.state import Alert
 from stream_psi.clock import HOUR_MS, Period
+from stream_psi.config.alerts import Mute
 from stream_psi.errors import InputError
 from stream_psi.evaluator.compare import compare
 from stream_psi.evaluator.psi_series import PsiSeries, series
@@ -30,7 +32,10 @@ _PART_NAMES = {"hour": "%d %b %H:%M", "day": "%d %b %Y", "week": "%d %b %Y", "mo
 
 @dataclass(frozen=True)
 class PeriodReport:
-    """`comparison` is None if the period has no events. `trends` has each feature's PSI by `interval`."""
+    """`comparison` is None if the period has no events. `trends` has each feature's PSI by `interval`.
+
+    `alerts` are those that stood at some time in the period.
+    """
 
     monitor: Monitor
     history: History
@@ -38,6 +43,27 @@ class PeriodReport:
     interval: Interval
     comparison: Comparison | None
     trends: Mapping[str, PsiSeries]
+    alerts: Sequence[Alert]
+
+    @property
+    def waivers(self) -> dict[str, Mute]:
+        """The mute of each feature whose last day is not before the period."""
+        policy = self.monitor.alert_policy
+        return {
+            name: settings.mute
+            for name, settings in self.monitor.settings.features.items()
+            if settings.mute and (policy.muted_until_ms(name) or 0) > self.history.period[0]
+        }
+
+    @property
+    def incomplete_grids(self) -> list[str]:
+        """The features whose density grid has not seen all of their events."""
+        baseline, counts = self.monitor.baseline, self.history.counts
+        return [
+            feature.name
+            for feature, cells in zip(baseline.features, baseline.cells, strict=True)
+            if feature.grid and cells.events(counts) and not cells.grid_is_complete(counts)
+        ]
 
     def part_name(self, start_ms: int) -> str:
         # Where a zone is half an hour off UTC, a day's first hour starts on the day before.
@@ -50,7 +76,7 @@ class PeriodReport:
         if self.comparison is None:
             yield "No events are stored for this period, so its drift is unknown."
             if not settings.history.ms:
-                yield "This monitor keeps no hourly counts, because its `history` is 0."
+                yield "This monitor keeps hourly counts only for as long as alerts need them, because its `history` is 0."
         elif history.coverage < 1:
             read = round(history.coverage * len(history.hours))
             yield (
@@ -80,10 +106,12 @@ class PeriodReport:
         if unknown := [name for name in self.trends if name not in judged]:
             yield f"No events are stored under the present bins of {listed(unknown)}, so drift there is unknown."
         for name, share in zip(self.trends, history.feature_coverage.tolist(), strict=True):
-            if name in judged and share < history.coverage:
+            if name in judged and share < history.feature_coverage.max():
                 names_by_hours[round(share * len(history.hours))].append(name)
         for hours, names in names_by_hours.items():
             yield f"Only {hours:,} hour(s) were read in full under the present bins of {listed(names)}."
+        if names := self.incomplete_grids:
+            yield f"Density was turned on or changed during the period for {listed(names)}, so its PSI is unknown."
 
 
 def period_report(
@@ -110,7 +138,9 @@ def period_report(
             feature.name, at, feature.whole.counts, feature.whole.size, counts[at], rules
         )
     comparison = compare(baseline, history.counts, rules) if history.events.any() else None
-    return PeriodReport(monitor, history, local, chosen, comparison, trends)
+    return PeriodReport(
+        monitor, history, local, chosen, comparison, trends, store.alerts.during(monitor.name, history.period)
+    )
 
 
 def _edges(period: Period, interval: Interval, local: tzinfo) -> Ints:

@@ -14,9 +14,9 @@ from stream_psi.reports.period import PeriodReport
 from stream_psi.store.history import READINGS
 
 
-def period_html(reviews: Sequence[PeriodReport], now_ms: int) -> str:
+def period_html(reports: Sequence[PeriodReport], now_ms: int) -> str:
     """Returns the HTML of some monitors' reports, which must share one period and time zone."""
-    zone = reviews[0].zone
+    zone = reports[0].zone
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("stream_psi.reports", "templates"),
         autoescape=True,
@@ -41,7 +41,7 @@ def period_html(reviews: Sequence[PeriodReport], now_ms: int) -> str:
         "severe_in_part": _severe_in_part,
     }
     return environment.get_template("report.html").render(
-        reviews=reviews, period=reviews[0].history.period, zone=str(zone), now_ms=now_ms, version=__version__
+        reports=reports, period=reports[0].history.period, zone=str(zone), now_ms=now_ms, version=__version__
     )
 
 
@@ -77,13 +77,13 @@ def _worst_segment(result: FeatureResult) -> SegmentResult | None:
     return max(judged, key=lambda segment: (BANDS.index(segment.band), segment.psi), default=None)
 
 
-def _severe_in_part(review: PeriodReport) -> list[str]:
+def _severe_in_part(report: PeriodReport) -> list[str]:
     return [
         result.feature
-        for result in (review.comparison.features if review.comparison else ())
+        for result in (report.comparison.features if report.comparison else ())
         if result.band != "severe"
         and (
-            review.trends[result.feature].windows_by_band()["severe"]
+            report.trends[result.feature].windows_by_band()["severe"]
             or any(segment.band == "severe" for segment in result.segments)
         )
     ]

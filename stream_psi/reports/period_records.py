@@ -38,7 +38,8 @@ def _whole(report: PeriodReport, grain: Grain) -> list[dict[str, object]]:
     }
     header, rows = records(report.comparison, grain) if report.comparison else ([], [])
     judged = {result.feature for result in report.comparison.features} if report.comparison else set()
-    unknown = [name for name in about if name not in judged]
+    # Rows of bins or segments have no place for an unknown feature, unless nothing else is to be said.
+    unknown = [name for name in about if name not in judged and (grain == "feature" or not judged)]
     return [
         *(about[str(row[0])] | dict(zip(header, row, strict=True)) for row in rows),
         *(about[name] | {"feature": name, "psi": None, "band": "insufficient_data"} for name in unknown),

@@ -16,10 +16,11 @@ T = TypeVar("T")
 
 
 class StoredAlertState(NamedTuple):
-    """`revision` rises with each write, and is 0 before the first."""
+    """`revision` rises with each write, and is 0 before the first. `began_ms` is when the monitor began."""
 
     state: AlertState
     revision: int
+    began_ms: int | None
 
 
 class AlertStore:
@@ -33,20 +34,17 @@ class AlertStore:
             row = connection.execute(
                 sql.select(alert_states).where(alert_states.c.monitor == monitor)
             ).first()
-        return (
-            StoredAlertState(_decoded(row.state, AlertState), row.revision)
-            if row
-            else StoredAlertState(AlertState(), 0)
-        )
+        if row is None:
+            return StoredAlertState(AlertState(), 0, None)
+        return StoredAlertState(_decoded(row.state, AlertState), row.revision, row.began_ms)
 
-    def save(
-        self, monitor: str, revision: int, state: AlertState, ended: Sequence[Alert], keep_ms: int
-    ) -> None:
-        """Replaces the state and logs the alerts that ended, unless it has changed since it was loaded at `revision`.
+    def save(self, monitor: str, new: StoredAlertState, ended: Sequence[Alert], keep_ms: int) -> None:
+        """Replaces the state and logs the alerts that ended, unless the stored revision is no longer `new`'s.
 
         An alert leaves the log `keep_ms` after its end, once a later one is logged.
         """
-        values = {"revision": revision + 1, "state": msgspec.json.encode(state)}
+        state, revision, began_ms = new
+        values = {"revision": revision + 1, "began_ms": began_ms, "state": msgspec.json.encode(state)}
         with self._database.writing() as connection:
             insert = insert_into(alert_states, connection.dialect.name).values(monitor=monitor, **values)
             unchanged = alert_states.c.revision == revision

@@ -104,7 +104,8 @@ def upgrade(connection: Connection) -> None:
         connection.execute(table.insert().from_select(list(table.c.keys()), sql.select(*columns)))
 
     track, place, gap, pane, zero = _tracks.c, _progress.c, _gaps.c, _panes.c, sql.literal(0)
-    copy(tables.series, *(track[name] for name in tables.series.c.keys()))  # noqa: SIM118 - not a dict
+    # Format 1 did not record the topic's name.
+    copy(tables.series, *(track.get(column.name, sql.literal("")) for column in tables.series.c))
     copy(tables.groups, track.id, track.id, track.replay_from_ms, track.covered_from_ms, track.written_ms)
     copy(tables.offsets, place.track, place.track, place.partition, place.next_offset, place.read_through_ms)
     copy(tables.gaps, gap.track, gap.track, gap.start_ms, gap.end_ms)
@@ -163,7 +164,9 @@ def adopt(
         if heir and not connection.scalar(sql.select(series.c.id).where(series.c.id == heir.id)):
             layout = replace(layout, blocks=tuple(stored_blocks[block.bins_hash] for block in layout.blocks))
             connection.execute(
-                series.update().where(series.c.id == track.id).values(id=heir.id, source=heir.source)
+                series.update()
+                .where(series.c.id == track.id)
+                .values(id=heir.id, source=heir.source, topic=heir.topic)
             )
             for table in (*tables.OF_GROUP, tables.chunks):
                 connection.execute(table.update().where(table.c.series == track.id).values(series=heir.id))

@@ -30,7 +30,8 @@ def register_groups(
     connection.execute(row.on_conflict_do_update(index_elements=["id"], set_={"keep_ms": series.keep_ms}))
 
     found, missing = [], set(wanted.blocks)
-    for layout_id in connection.scalars(_layouts_of(tables.series.c.id == series.id)).all():
+    layout_ids = sql.select(tables.groups.c.layout).where(tables.groups.c.series == series.id)
+    for layout_id in sorted(connection.scalars(layout_ids)):
         stored = set(load_layout(connection, layout_id).blocks)
         if shared := stored & missing:
             found.append(Layout.of(shared))
@@ -40,20 +41,11 @@ def register_groups(
                 _split(connection, series, layout_id, parts)
     if missing:
         found.append(Layout.of(missing))
-        if _follows_another_topic(connection, series, found[-1]):
-            covered_from_ms = now_ms
+        covered_from_ms = max(covered_from_ms, _recreated_ms(connection, series, now_ms))
         save_layout(connection, found[-1])
         times = {"replay_from_ms": replay_from_ms, "covered_from_ms": covered_from_ms, "written_ms": now_ms}
         connection.execute(tables.groups.insert().values(series=series.id, layout=found[-1].id, **times))
     return [BlockGroup(series, layout) for layout in found]
-
-
-def _layouts_of(*conditions: sql.ColumnElement[bool]) -> sql.Select[str]:
-    """Returns a query for the layout of each group of the series that meet the conditions."""
-    query = sql.select(tables.groups.c.layout).join(
-        tables.series, tables.series.c.id == tables.groups.c.series
-    )
-    return query.where(*conditions).order_by(tables.groups.c.layout)
 
 
 def _split(connection: Connection, series: PaneSeries, layout_id: str, parts: list[Layout]) -> None:
@@ -69,8 +61,16 @@ def _split(connection: Connection, series: PaneSeries, layout_id: str, parts: li
         )
 
 
-def _follows_another_topic(connection: Connection, series: PaneSeries, layout: Layout) -> bool:
-    """Returns whether the topic was recreated. It then lacks what the old one held, however far back it is read."""
-    same = [tables.series.c[name] == getattr(series, name) for name in ("monitor", "source", "step_ms")]
-    earlier = connection.scalars(_layouts_of(*same, tables.series.c.topic_id != series.topic_id)).all()
-    return any(set(layout.blocks) & set(load_layout(connection, layout_id).blocks) for layout_id in earlier)
+def _recreated_ms(connection: Connection, series: PaneSeries, now_ms: int) -> int:
+    """Returns when the monitor first met this topic if it knew an earlier one of the same name, and else 0.
+
+    A recreated topic lacks what the old one held, however far back it is read.
+    """
+    stored = tables.series.c
+    of_monitor = (stored.monitor == series.monitor) & stored.topic.in_([series.topic, ""])
+    if not connection.scalar(sql.select(stored.id).where(of_monitor, stored.topic_id != series.topic_id)):
+        return 0
+    covered = sql.select(sql.func.min(tables.groups.c.covered_from_ms)).join(
+        tables.series, stored.id == tables.groups.c.series
+    )
+    return connection.scalar(covered.where(of_monitor, stored.topic_id == series.topic_id)) or now_ms

@@ -54,8 +54,11 @@ class History:
 
     @cached_property
     def hours(self) -> Indices:
-        """`hours[hour]` indexes `READINGS`, for the feature that was read best in that hour."""
-        return np.asarray(self.feature_hours.min(axis=0))
+        """`hours[hour]` indexes `READINGS`, for the worst read of the features that have counts in the period."""
+        counted = np.array([counts.any() for counts in self.parts])
+        return np.asarray(
+            self.feature_hours[counted].max(axis=0) if counted.any() else self.feature_hours.min(axis=0)
+        )
 
     @cached_property
     def events(self) -> Ints:

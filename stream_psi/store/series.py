@@ -18,12 +18,13 @@ from stream_psi.clock import Period
 class PaneSeries:
     """One monitor's panes of length `step_ms`, each kept for `keep_ms`.
 
-    `source` is a hash of the settings that decide which events there are, and their times. A change to
+    `source` is a hash of the settings that decide which events there are and their times, `topic` among them. A change to
     anything but `keep_ms` makes another series.
     """
 
     monitor: str
     source: str
+    topic: str
     topic_id: str
     step_ms: int
     keep_ms: int
@@ -97,7 +98,7 @@ class Checkpoint:
     kept_from_ms: int = 0
 
 
-def kept_from(keep_ms: int, step_ms: int, now_ms: int, last_event_ms: int) -> int:
+def oldest_pane_ms(keep_ms: int, step_ms: int, now_ms: int, last_event_ms: int) -> int:
     """Returns the start of the oldest pane to keep.
 
     The clock and the events must both say that a pane is old, so neither a wrong clock nor a wrong event

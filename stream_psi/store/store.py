@@ -146,6 +146,13 @@ class Store:
         with self._database.reading() as connection:
             return list(read_panes(connection, series_id, period, held, revision))
 
+    def first_pane_ms(self, series_id: str) -> int | None:
+        """Returns the start of the oldest pane that has counts."""
+        query = sql.select(sql.func.min(tables.chunks.c.start_ms)).where(tables.chunks.c.series == series_id)
+        with self._database.reading() as connection:
+            start_ms: int | None = connection.scalar(query)
+        return start_ms
+
     def changed_panes(self, series_id: str, revision: int) -> list[int]:
         """Returns the start of each pane that has changed since `revision`."""
         chunks = tables.chunks.c

@@ -26,7 +26,7 @@ series = Table(
     "stream_psi_series",
     schema,
     key("id"),
-    *required(Text, "monitor", "source", "topic_id"),
+    *required(Text, "monitor", "source", "topic", "topic_id"),
     *required(BigInteger, "step_ms", "keep_ms", "revision"),
     Column("last_event_ms", BigInteger),
 )
@@ -68,7 +68,7 @@ alert_states = Table(
     "stream_psi_alert_states",
     schema,
     key("monitor"),
-    *required(BigInteger, "revision"),
+    *required(BigInteger, "revision", "began_ms"),
     *required(LargeBinary, "state"),
 )
 alert_log = Table(

@@ -17,6 +17,7 @@ from stream_psi.consumer.client import Records
 from stream_psi.decoding.decoder import Decoder
 from stream_psi.events.columns import from_values
 from stream_psi.monitor import Monitor
+from tests.support.command import command
 
 NOW_MS = 1_767_268_800_000
 COLUMNS = {"annual_income": [100.5, 200.5, 300.5, 400.5] * 50, "channel": ["web", "app"] * 100}
@@ -115,3 +116,21 @@ def test_check_fails_for_an_empty_topic_and_escapes_the_keys_that_it_suggests(ka
     assert 'Did you mean ["\\x1b[2J"].annual_income?' in result.output
     assert r"""fields: {"annual_income": "[\"""" in result.output
     assert "2 check(s) failed." in result.output
+
+
+def test_a_window_that_the_traffic_cannot_fill_gets_a_warning(tmp_path, kafka):
+    topic, now_ms = kafka.create_topic(1), int(time.time() * 1000)
+    producer = kafka.producer({})
+    for at in range(300):
+        producer.produce(topic, json.dumps(GOOD).encode(), timestamp=now_ms - 86_400_000 + at * 288_000)
+    producer.flush()
+    file.save(BASELINE, tmp_path / "b.json")
+    for windows, words in [
+        ({}, "About 300 events a day cannot fill the windows 5m and 1h"),
+        ({"windows": [{"size": "1h"}]}, "Add a window of 1d or more"),
+    ]:
+        monitor = {"name": "m", "topic": topic, "baseline": "b.json", **windows}
+        config = {"kafka": {"bootstrap_servers": kafka.address}, "monitors": [monitor]}
+        (tmp_path / "config.yaml").write_text(yaml.safe_dump(config))
+        outcome = command("check", tmp_path / "config.yaml")
+        assert (outcome.status, words in outcome.out) == (0, True), outcome.out

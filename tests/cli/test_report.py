@@ -108,7 +108,7 @@ def test_backtest_report_compare_and_the_gauge_agree_on_the_same_events(tmp_path
 
 
 def test_hours_before_the_monitor_lost_from_kafka_or_still_to_come_are_told_apart(tmp_path):
-    rig = started(tmp_path)
+    rig = started(tmp_path, max_replay="10m")
     pass_hour(rig, events(a=60, b=60))
     rig.wait(60)
     rig.send(events(a=500))
@@ -180,6 +180,50 @@ def test_dropping_adding_and_reordering_features_leaves_the_history_of_the_other
     assert found[0::3] == [("z", 100, 1), ("z", 220, 1), ("z", 300, 1)]
     assert found[1::3] == [("w", 0, 0), ("w", 200, 0), ("w", 300, 1)]
     assert "Only 1 hour(s) were read in full under the present bins of 'w'" in report(rig).err
+
+
+def test_a_feature_added_after_a_topic_was_recreated_does_not_hide_the_outage(tmp_path):
+    windows = [{"size": "12h"}]
+    rig = started(tmp_path, windows=windows)
+    pass_hour(rig, events(a=100))
+    rig.wait(2 * 3600)
+    rig.topic = MemoryTopic(2)
+    rig.restart(windows=windows)
+    rig.settle(0)
+    pass_hour(rig, [{"x": "a", "y": "a"}] * 100)
+    rig.restart(fitted({"x": ["a", "b"] * 50, "y": ["a", "b"] * 50}), windows=windows)
+    assert rig.settle(0).status == "partial"
+    assert [row["coverage"] for row in rows(rig, "--every", "hour")[1:8:2]] == ["0.0", "0.0", "0.0", "1.0"]
+
+
+def test_a_period_in_which_density_was_turned_on_cannot_be_a_baseline(tmp_path):
+    values = [{"x": x} for x in range(100)]
+    rig = started(tmp_path, fitted({"x": range(100)}))
+    pass_hour(rig, values)
+    rig.topic.trim(0, keep=0)
+    rig.restart(fitted({"x": range(100)}, features={"x": {"density": True}}))
+    pass_hour(rig, values)
+    outcome = command("baseline", "from-history", tmp_path / "config.yaml", *DAY, "-o", tmp_path / "new.json")
+    assert (outcome.status, "Density was turned on" in outcome.err) == (2, True)
+
+
+def test_the_report_lists_alerts_and_waivers_and_keeps_a_muted_features_band(tmp_path):
+    baseline = fitted({"x": ["a", "b"] * 500, "y": ["a", "b"] * 500})
+    rig = started(
+        tmp_path, baseline, features={"y": {"mute": {"until": "2030-03-31", "reason": "<b>MRM-142"}}}
+    )
+    for _ in range(10):
+        rig.send([{"x": x, "y": x} for x in "a" * 180 + "b" * 20])
+        rig.settle(60)
+    page = report(rig).out
+    alerts = page[page.index("<h2>Alerts") : page.index("<h2>Waivers")]
+    assert re.findall(r"Still open</td>\s*<th>(\w)</th>\s*<td>\w+<small>(\w+)", alerts) == [
+        ("x", "critical"),
+        ("y", "muted"),
+    ]
+    assert "<td>2030-03-31</td><td>&lt;b&gt;MRM-142" in page
+    assert [row["band"] for row in rows(rig)] == ["severe"] * 2
+    assert "<h2>Alerts" not in report(rig, "--from", "2029-01-01", "--to", "2029-01-02").out
 
 
 def test_days_follow_the_time_zone_and_the_last_is_included(tmp_path):

@@ -31,9 +31,11 @@ def rig(tmp_path_factory):
         tmp_path_factory.mktemp("rig"),
         fitted(data, features=features, segment_by=ODD),
         windows=[{"size": "1m", "compare_to": "1m"}],
+        features={ODD: {"mute": {"until": "2031-01-01", "reason": ODD}}},
         distances=list(DISTANCES),
     )
-    for _ in range(2):
+    data["x"] = data["x"] + 3
+    for _ in range(6):
         rig.send([dict(zip(data, row, strict=True)) for row in zip(*data.values(), strict=True)])
         rig.settle(60)
     return rig
@@ -49,9 +51,13 @@ def test_no_series_stands_twice_and_the_budget_counts_them_all(rig):
     series = [(s.name, *sorted(s.labels.items())) for name in NAMES for s in rig.scrape().samples(name)]
     assert len(series) == len(set(series))
     of_monitor = [labels for labels in series if ("monitor", "m") in labels]
-    # The baseline's last segment takes unknown values. It has no events, so no feature has a PSI or band there.
-    unjudged = 2 * 5
-    assert len(of_monitor) + unjudged == most_series(rig.monitors[0].settings, rig.monitors[0].baseline)
+    # The baseline's last segment takes unknown values. It has no events, so no feature has a result there.
+    unjudged = 2 * 6
+    # Two features, whole and in four segments, and two kinds of traffic, each in three families.
+    not_alerting = 3 * (2 * 5 + 2 - len(rig.scrape().samples("alert")))
+    assert len(of_monitor) + unjudged + not_alerting == most_series(
+        rig.monitors[0].settings, rig.monitors[0].baseline
+    )
 
 
 def test_names_reach_labels_unchanged(rig):
@@ -62,6 +68,8 @@ def test_names_reach_labels_unchanged(rig):
 def test_the_reference_lists_every_metric_with_its_labels(rig):
     scrape = rig.scrape()
     exported = {name: set(scrape.samples(name)[0].labels) for name in NAMES}
+    for name in ("alert", "alert_info", "alert_since_timestamp_seconds"):
+        exported[name] |= {"other", "segment"}
     rows = re.findall(r"^\| `(\w+)` \|(.*?)\|", (ROOT / "docs/metrics.md").read_text(), re.MULTILINE)
     assert {name: set(re.findall(r"\w+", labels)) for name, labels in rows} == exported
 

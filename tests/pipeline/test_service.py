@@ -118,10 +118,10 @@ def test_a_config_over_the_series_budget_is_refused_until_the_budget_is_raised(t
         features=[f"f{n}" for n in range(100)],
     )
     save(wide, tmp_path / "wide.json")
-    monitor = {"baseline": "wide.json", "windows": [{"size": "1m"}, {"size": "1h"}]}
-    with pytest.raises(InputError, match=r"export 1\d\d,\d+ Prometheus series.*raise `max_series`"):
+    monitor = {"baseline": "wide.json", "windows": [{"size": "1m"}, {"size": "1h"}, {"size": "1d"}]}
+    with pytest.raises(InputError, match=r"export 2\d\d,\d+ Prometheus series.*raise `max_series`"):
         Service(config(tmp_path, monitor))
-    Service(config(tmp_path, monitor, max_series=200_000)).close()
+    Service(config(tmp_path, monitor, max_series=300_000)).close()
 
 
 def test_a_field_that_the_baseline_lacks_is_refused_with_the_nearest_name(tmp_path):

@@ -20,7 +20,7 @@ from stream_psi.store.store import OffsetConflict, Store
 from tests.support import free_port
 
 NOW = 1_893_456_000_000
-SERIES = PaneSeries("m", "source", "topic", step_ms=1000, keep_ms=60_000)
+SERIES = PaneSeries("m", "source", "topic", "topic ID", step_ms=1000, keep_ms=60_000)
 A, B, C = (Block(name, "", "feature", name, 3) for name in "abc")
 GROUP = BlockGroup(SERIES, Layout.of([A]))
 ONE = np.array([1, 0, 2**40])

@@ -37,7 +37,8 @@ class Rig:
     def new_loop(self, baseline=HALVES, client=MemoryClient, **monitor):
         save(baseline, self.folder / "baseline.json")
         defaults = {"name": "m", "topic": "t", "baseline": "baseline.json", "windows": [{"size": "1m"}]}
-        self.config = validate(Config, {"monitors": [{**defaults, **monitor}]}, "config", self.folder)
+        settings = {key: value for key, value in (defaults | monitor).items() if value is not None}
+        self.config = validate(Config, {"monitors": [settings]}, "config", self.folder)
         self.monitors = load_monitors(self.config)
         return TopicLoop(self.monitors, lambda: client(self.topic), self.store, None, self.clock)
 
