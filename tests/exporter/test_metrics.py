@@ -35,7 +35,7 @@ def rig(tmp_path_factory):
         distances=list(DISTANCES),
     )
     data["x"] = data["x"] + 3
-    for _ in range(6):
+    for _ in range(8):
         rig.send([dict(zip(data, row, strict=True)) for row in zip(*data.values(), strict=True)])
         rig.settle(60)
     return rig

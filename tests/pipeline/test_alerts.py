@@ -79,7 +79,7 @@ def test_two_replicas_that_are_killed_raise_the_alerts_of_the_backtest(tmp_path)
         for at, row in enumerate(data[data["at"].between(since_ms, rig.now_ms - 1)].to_dict("records")):
             rig.topic.send(at % 2, [json.dumps(row).encode()], row["at"])
         if random.random() < 0.1:
-            killed = random.integers(2)
+            killed = int(random.integers(2))
             replicas[killed] = replica(killed)
         for loop in [*replicas, replicas[0]]:
             assert loop.run_once(0)
@@ -133,7 +133,7 @@ def test_an_alert_stands_through_a_restart_an_outage_and_silence_until_the_featu
         raise ServiceError("Kafka is away.")
 
     rig = Rig(tmp_path, BASELINE)
-    run(rig, 6, x=2)
+    run(rig, 8, x=2)
     rig.restart(BASELINE, client=unreachable)
     assert alerts(rig) == {("drift", "x")}
     rig.settle(600)
@@ -161,7 +161,7 @@ def test_a_muted_feature_keeps_its_band_and_alerts_when_the_waiver_ends(tmp_path
 def test_a_new_baseline_ends_only_the_alert_of_the_feature_that_it_changed(tmp_path):
     data = {"x": RANDOM.lognormal(size=5000), "y": RANDOM.normal(size=5000)}
     rig = Rig(tmp_path, fitted(data))
-    run(rig, 6, x=2, y=1)
+    run(rig, 8, x=2, y=1)
     rig.restart(fitted(data | {"x": 2 * data["x"]}))
     assert alerts(rig) == {("drift", "y")}
     run(rig, 20, x=2, y=1)
