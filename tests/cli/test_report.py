@@ -217,10 +217,8 @@ def test_the_report_lists_alerts_and_waivers_and_keeps_a_muted_features_band(tmp
         rig.settle(60)
     page = report(rig).out
     alerts = page[page.index("<h2>Alerts") : page.index("<h2>Waivers")]
-    assert re.findall(r"Still open</td>\s*<th>(\w)</th>\s*<td>\w+<small>(\w+)", alerts) == [
-        ("x", "critical"),
-        ("y", "muted"),
-    ]
+    listed = re.findall(r"Still open</td>\s*<td[^>]*>\w+<small>(\w+)</small></td><td>(\w): PSI", alerts)
+    assert listed == [("critical", "x"), ("muted", "y")]
     assert "<td>2030-03-31</td><td>&lt;b&gt;MRM-142" in page
     assert [row["band"] for row in rows(rig)] == ["severe"] * 2
     assert "<h2>Alerts" not in report(rig, "--from", "2029-01-01", "--to", "2029-01-02").out

@@ -69,3 +69,20 @@ def test_a_page_that_gets_no_answer_says_so_and_shows_no_verdict(live):
     live.server.close()
     expect(live.page.get_by_role("alert")).to_contain_text("This page is stale")
     expect(live.page.locator("main")).not_to_contain_text("Stable")
+
+
+def test_open_alerts_and_waivers_come_first_and_lead_to_their_feature(live):
+    baseline = live.monitors[0].baseline
+    live.restart(baseline, features={"income": {"mute": {"until": "2031-01-01", "reason": CATEGORY}}})
+    for _ in range(8):
+        live.send([{"income": n, FEATURE: CATEGORY} for n in range(80, 280)])
+        live.settle(60)
+    alerts = live.page.get_by_role("list", name="Alerts")
+    expect(live.page.locator(".monitors")).to_contain_text("1 open alert")
+    expect(alerts.get_by_role("listitem").first).to_contain_text(f"Critical{FEATURE}")
+    for text in ("○ Mutedincome", f" · {CATEGORY}", "still learning the daily cycle"):
+        expect(alerts).to_contain_text(text)
+    alerts.get_by_role("button", name="income").click()
+    expect(live.page.locator(".detail")).to_contain_text("income▲ Severe")
+    assert (live.page.locator("main script, main img").count(), live.complaints) == (0, [])
+    assert live.page.evaluate("document.documentElement.scrollWidth") <= 360

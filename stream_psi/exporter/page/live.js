@@ -2,6 +2,7 @@
 
 const REFRESH_MS = 1000;
 const STALE_MS = 6000;
+const FIRST_ALERTS = 4;
 const SEVERITY = ["stable", "inconclusive", "moderate", "severe"];
 // A shape and a word for each state, so that colour is never the only sign.
 const STATES = {
@@ -92,12 +93,16 @@ function trendChart(view, feature, kind) {
   );
 }
 
-// The worst band in any window; but no monitor is called stable while one of its windows is unknown.
+// The worst band in any window. No monitor is called stable while it lags, or while no window has every feature.
+// If only some windows have enough events, the verdict says which ones it speaks for.
 function verdict(monitor) {
-  if (isStale()) return "stale";
+  if (isStale()) return [chip("stale")];
   const worst = Math.max(...monitor.windows.flatMap((view) => view.features.map((f) => SEVERITY.indexOf(f.band))));
-  const unknown = monitor.windows.find((view) => view.unknown_features.length);
-  return worst >= 2 || !unknown ? SEVERITY[worst] : unknown.features.length ? "insufficient_data" : unknown.status;
+  if (worst >= 2) return [chip(SEVERITY[worst])];
+  if (monitor.windows.some((view) => view.status === "lagging")) return [chip("lagging")];
+  const judged = monitor.windows.filter((view) => !view.unknown_features.length).map((view) => view.window);
+  if (!judged.length) return [chip("insufficient_data")];
+  return [chip(SEVERITY[worst]), judged.length < monitor.windows.length && faint(`over ${judged.join(" and ")} only`)];
 }
 
 function monitorCard(monitor, isChosen) {
@@ -115,7 +120,7 @@ function monitorCard(monitor, isChosen) {
   ];
   return chooser(
     "monitor", monitor.monitor, isChosen, { class: "card" },
-    html("span", { class: "row" }, html("strong", {}, monitor.monitor), chip(verdict(monitor)), !isStale() && news,
+    html("span", { class: "row" }, html("strong", {}, monitor.monitor), verdict(monitor), !isStale() && news,
       !isStale() && html("span", { class: alerts ? "chip severe" : "faint" }, alerts ? `! ${alerts} open ${alerts > 1 ? "alerts" : "alert"}` : "No open alert")),
     faint(facts.filter(Boolean).join(" · ")),
   );
@@ -143,7 +148,9 @@ function alertList(monitor) {
   ));
   const learning = monitor.learning
     && html("li", {}, faint("This monitor is still learning the daily cycle, so an ordinary night or weekend may raise an alert."));
-  const items = [...alerts, ...waivers, learning].filter(Boolean);
+  const folded = alerts.length > FIRST_ALERTS + 1 && chosen("alerts") !== "all";
+  const more = folded && html("li", {}, chooser("alerts", "all", false, {}, `Show all ${alerts.length} alerts`));
+  const items = [...(folded ? alerts.slice(0, FIRST_ALERTS) : alerts), more, ...waivers, learning].filter(Boolean);
   return items.length > 0 && html("ul", { class: "card alerts", "aria-label": "Alerts" }, items);
 }
 
