@@ -24,6 +24,9 @@ monitors:
     # fields: {income: features.income}   # by default, a top-level key with the feature's name
     # where: {model_version: v7}          # count only these events
     # time: {field: scored_at}            # by default, the Kafka record's timestamp
+    # timezone: America/New_York          # of the daily and weekly cycle; by default UTC
+    # labels: {team: retail}              # on its alerts, for routing
+    # features: {region: {tier: low}, age: {mute: {until: 2027-03-31, reason: MRM-142}}}
     bands: {moderate: 0.1, severe: 0.25}
     windows:
       - {size: 5m}

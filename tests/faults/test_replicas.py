@@ -45,7 +45,7 @@ def test_a_replica_frozen_inside_its_transaction_holds_no_other_up_for_long(scen
         wait_until_counting(frozen)
         # It queues for this lock, is frozen, and is then given the lock.
         with psycopg.connect(postgres) as holder:
-            holder.execute("SELECT * FROM stream_psi_tracks ORDER BY id FOR UPDATE")
+            holder.execute("SELECT * FROM stream_psi_series ORDER BY id FOR UPDATE")
             wait_for(lambda: holder.execute(waiting).fetchone()[0])
             frozen.process.send_signal(signal.SIGSTOP)
         other = scenario.monitor("auto", postgres)
