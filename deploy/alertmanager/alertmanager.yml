@@ -1,19 +1,27 @@
 route:
   receiver: model-owners
-  # Everything about one model comes in one notification.
+  # Everything about one model comes in one notification, which is sent again when another feature joins it.
   group_by: [namespace, monitor]
-  group_wait: 30s
-  group_interval: 5m
+  # A monitor raises the alerts of one minute together, so a longer wait would gather no more of them.
+  group_wait: 10s
+  group_interval: 1m
   repeat_interval: 12h
+  # A monitor's `labels` are on its alerts, so each team can have a receiver of its own:
+  # routes:
+  #   - {matchers: ['team="retail"'], receiver: retail}
 
 inhibit_rules:
-  # Moderate drift that turns severe is not announced as resolved.
-  - source_matchers: ['alertname="StreamPsiSevereDrift"']
-    target_matchers: ['alertname="StreamPsiModerateDrift"']
-    equal: [namespace, monitor]
+  # A warning that turns critical is not announced as resolved.
+  - source_matchers: ['alertname=~"StreamPsi.+"', 'kind!=""', 'severity="critical"']
+    target_matchers: ['alertname=~"StreamPsi.+"', 'severity="warning"']
+    equal: [namespace, monitor, kind, feature, other, segment]
+  # Nor is a feature's bad data that turns out to be drift.
+  - source_matchers: ['alertname=~"StreamPsi(Severe|Moderate)Drift"']
+    target_matchers: ['alertname="StreamPsiDataQuality"']
+    equal: [namespace, monitor, feature, segment]
   # Nor is a monitor that was in trouble and then died.
   - source_matchers: ['alertname="StreamPsiDown"']
-    target_matchers: ['alertname=~"StreamPsi(Lagging|NoTraffic|Rejecting)"']
+    target_matchers: ['alertname=~"StreamPsi(Lagging|Rejecting)"']
     equal: [namespace, monitor]
 
 receivers:
@@ -27,5 +35,5 @@ receivers:
     #     text: |-
     #       {{ range .Alerts }}*{{ .Annotations.summary }}* ({{ .Status }})
     #       {{ .Annotations.description }}
-    #       {{ .Annotations.runbook_url }}
+    #       {{ .Annotations.page_url }} {{ .Annotations.runbook_url }}
     #       {{ end }}

@@ -14,5 +14,5 @@ scrape_configs:
     static_configs:
       - targets: ["monitor:8799"]
         labels:
-          # Where a browser on the host reaches the monitor, for the runbook link in alerts.
+          # Where a browser on the host reaches the monitor, for the links in alerts.
           page_url: http://127.0.0.1:8799

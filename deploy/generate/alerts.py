@@ -1,4 +1,4 @@
-"""The alerts, in terms that Prometheus and Grafana share."""
+"""The alert rules, in terms that Prometheus and Grafana share."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -13,26 +13,16 @@ from deploy.generate.recording import (
 )
 
 _MONITOR = "{{ $labels.monitor }}"
-_STANDS = "The alert stands until PSI is known to be back under the threshold."
+_SUBJECT = (
+    "{{ with $labels.feature }}: {{ . }}{{ end }}"
+    "{{ with $labels.other }} and {{ . }}{{ end }}"
+    "{{ with $labels.segment }}, segment {{ . }}{{ end }}"
+)
 
 
 @dataclass(frozen=True)
-class Alert:
-    """`expr` is 0 while all is well and above 0 while not, so that an empty result always means a fault.
-
-    Where `per_feature`, it gives a PSI for each feature.
-    The `watchdog` is the one alert that fires when nothing can be queried.
-    """
-
+class AlertRule:
     name: str
-    severity: Literal["warning", "critical"]
-    expr: str
-    summary: str
-    description: str
-    wait: str = "0s"
-    about: Literal["monitor", "job"] = "monitor"
-    per_feature: bool = False
-    watchdog: bool = False
 
     @property
     def anchor(self) -> str:
@@ -40,36 +30,79 @@ class Alert:
         return self.name.lower()
 
 
+@dataclass(frozen=True)
+class ForwardingRule(AlertRule):
+    """Gives a name to the monitor's own alerts that have these labels. They keep their severity."""
+
+    matchers: str
+    title: str
+
+    @property
+    def summary(self) -> str:
+        return f"{self.title} in {_MONITOR}{_SUBJECT}"
+
+
+@dataclass(frozen=True)
+class PipelineRule(AlertRule):
+    """`expr` is 0 while all is well and above 0 while not, so that an empty result always means a fault.
+
+    The `watchdog` is the one alert that fires when nothing can be queried.
+    """
+
+    severity: Literal["warning", "critical"]
+    expr: str
+    summary: str
+    description: str
+    wait: str = "0s"
+    about: Literal["monitor", "job"] = "monitor"
+    watchdog: bool = False
+
+
+def description(summary: str) -> str:
+    """The template for what moved and since when. `summary` is the term for that label, and `.Value` is the time."""
+    since = '{{ if gt .Value 1.0 }} It began at about {{ humanizeTimestamp .Value | printf "%.16s" }} UTC.{{ end }}'
+    return f"{{{{ with {summary} }}}}{{{{ . }}}}{{{{ end -}}}}\n{since}"
+
+
+def url_parameters(prefix: str, *labels: str) -> str:
+    """The template for a URL's parameters: the monitor, and each of these labels that the alert has."""
+    value = '{{ urlquery . | reReplaceAll "[+]" "%20" }}'
+    return "".join(
+        f"{{{{ with $labels.{label} -}}}}\n{'&' * bool(place)}{prefix}{label}={value}{{{{ end }}}}"
+        for place, label in enumerate(("monitor", *labels))
+    )
+
+
 def _held(flag: str, minutes: int = HOLD_MINUTES) -> str:
-    """1 once the flag has been up for `minutes` of a review, in any pattern, and for ten minutes after."""
+    """1 once the flag has been up for `minutes` of a review, in any pattern, and for ten minutes after.
+
+    `for` would start again at each gap, so a monitor in a crash loop would raise nothing.
+    The result has the labels of the monitor's config, if it has exported any.
+    """
     return f"""max_over_time(
   ({flag} * (sum_over_time({flag}[{REVIEW}]) >= bool {samples_in(minutes)}))[10m:{STEP_SECONDS}s]
+)
+* on ({MODEL}) group_right () (
+  stream_psi:monitor_info > 0 or on ({MODEL}) group by ({MODEL}) (stream_psi:down)
 )"""
 
 
-def _drift(band: str, by: str = f"{MODEL}, feature") -> str:
-    return f'max by ({by}) (stream_psi:drift_index{{band="{band}"}})'
+# Each kind but drift, with its rule's name and title.
+_KINDS = {
+    "quality": ("StreamPsiDataQuality", "Bad data"),
+    "relation": ("StreamPsiBrokenRelation", "Broken relation"),
+    "volume": ("StreamPsiNoTraffic", "Too few events"),
+    "unmatched": ("StreamPsiUnmatchedTraffic", "Unmatched traffic"),
+}
 
-
-ALERTS = (
-    Alert(
-        "StreamPsiSevereDrift",
-        "critical",
-        _drift("severe"),
-        f"Severe drift in {_MONITOR}",
-        _STANDS,
-        per_feature=True,
-    ),
-    Alert(
-        "StreamPsiModerateDrift",
-        "warning",
-        # A model has one drift alert at a time: the severe one lists its moderate features too.
-        f"{_drift('moderate')}\n* on ({MODEL}) group_left () ({_drift('severe', MODEL)} == bool 0)",
-        f"Moderate drift in {_MONITOR}",
-        _STANDS,
-        per_feature=True,
-    ),
-    Alert(
+# Prometheus sends alerts in this order, so Alertmanager knows of an escalation before the earlier stage ends.
+RULES = (
+    ForwardingRule("StreamPsiSevereDrift", 'kind="drift", severity="critical"', "Severe drift"),
+    ForwardingRule("StreamPsiModerateDrift", 'kind="drift", severity!="critical"', "Moderate drift"),
+    *(ForwardingRule(name, f'kind="{kind}"', title) for kind, (name, title) in _KINDS.items()),
+    # A monitor may be newer than its rules, and none of its alerts may be lost.
+    ForwardingRule("StreamPsiOther", f'kind!~"drift|{"|".join(_KINDS)}"', "Alert on {{ $labels.kind }}"),
+    PipelineRule(
         "StreamPsiDown",
         "critical",
         _held("stream_psi:down", minutes=3),
@@ -77,7 +110,7 @@ ALERTS = (
         "No replica reports this monitor, so its drift is unknown. Read the end of the process's log: "
         "exit status 2 is a bad config, and 3 means that Kafka, the topic or the store cannot be used.",
     ),
-    Alert(
+    PipelineRule(
         "StreamPsiNotScraped",
         "critical",
         "absent(stream_psi:down) or vector(0)",
@@ -87,7 +120,7 @@ ALERTS = (
         wait="5m",
         watchdog=True,
     ),
-    Alert(
+    PipelineRule(
         "StreamPsiLagging",
         "warning",
         _held("stream_psi:lagging"),
@@ -95,15 +128,7 @@ ALERTS = (
         "Its drift is unknown until it catches up. Its live page and its log give the cause, "
         "if it cannot reach Kafka or the store.",
     ),
-    Alert(
-        "StreamPsiNoTraffic",
-        "warning",
-        _held("stream_psi:no_traffic"),
-        f"Monitor {_MONITOR} gets too few events",
-        "A window is empty, or none has enough events for a PSI. Check the producer, "
-        "and whether messages are being filtered or rejected.",
-    ),
-    Alert(
+    PipelineRule(
         "StreamPsiRejecting",
         "warning",
         _held("stream_psi:rejecting"),
@@ -111,7 +136,7 @@ ALERTS = (
         "PSI leaves those messages out, so it may be biased. "
         "`stream-psi check CONFIG` samples the topic and says what does not fit.",
     ),
-    Alert(
+    PipelineRule(
         "StreamPsiReloadFailed",
         "warning",
         "1 - min by (namespace, job) (stream_psi_config_last_reload_successful)",

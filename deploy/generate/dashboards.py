@@ -10,7 +10,7 @@ from grafana_foundation_sdk.cog.builder import Builder
 from grafana_foundation_sdk.models import dashboard as model
 from grafana_foundation_sdk.models.text import TextMode
 
-from deploy.generate import panels
+from deploy.generate import alert_panels, panels
 from deploy.generate.grafana_rules import DATA_SOURCE
 from deploy.generate.panels import CODE, Column, figure, lines, linked, table
 
@@ -20,6 +20,10 @@ WINDOW = f'{MONITOR}, window="$window"'
 FEATURE = f'{WINDOW}, feature="$feature"'
 # The baseline and the thresholds belong to no window.
 BASELINE = f'{MONITOR}, feature="$feature"'
+
+_LEARNING = (
+    "A monitor that is still learning the daily cycle may alert on what is usual for the time of week."
+)
 
 _CHOICES = {
     "namespace": "label_values(stream_psi_window_status, namespace)",
@@ -123,16 +127,22 @@ def _overview() -> model.Dashboard:
         Column("Events", _gauge("window_events", ALL, row), "locale", 0),
         Column("Coverage", _gauge("window_coverage_ratio", ALL, row), "percentunit", 0),
     ]
-    to_model = "var-monitor=${__data.fields.monitor:percentencode}&var-window=${__data.fields.window}"
-    content: list[Builder[model.Panel]] = [
+    unknown = f"count({models} unless on (namespace, monitor) {judged}) or 0 * count({models})"
+    figures = [
+        alert_panels.count(ALL),
         figure("Models", f"count({models})"),
         figure("Severe", f"sum({models} == bool {CODE['severe']})", alarm="red"),
         figure("Moderate", f"sum({models} == bool {CODE['moderate']})", alarm="orange"),
-        figure(
-            "PSI unknown",
-            f"count({models} unless on (namespace, monitor) {judged}) or 0 * count({models})",
-            alarm="purple",
+        figure("PSI unknown", unknown, alarm="purple"),
+        figure("Still learning", f"sum({_gauge('learning', ALL, 'namespace, monitor')})").description(
+            _LEARNING
         ),
+    ]
+    to_model = "var-monitor=${__data.fields.monitor:percentencode}&var-window=${__data.fields.window}"
+    content: list[Builder[model.Panel]] = [
+        alert_panels.open_alerts(ALL),
+        *(each.span(4) for each in figures),
+        alert_panels.periods(ALL, "{{monitor}}: "),
         linked(
             table("Models, worst first", columns, ["-State", "-Highest PSI"]),
             "monitor",
@@ -141,6 +151,7 @@ def _overview() -> model.Dashboard:
         ),
         panels.states("Worst state of each model", f"max by (monitor) ({windows})", "{{monitor}}"),
         lines("Highest PSI of each model", {"{{monitor}}": _gauge("index", ALL, "monitor")}).span(24),
+        alert_panels.waivers(ALL),
     ]
     return _dashboard("overview", ["namespace"], content)
 
@@ -159,6 +170,7 @@ def _model() -> model.Dashboard:
     segments = [
         Column("State", _bands(WINDOW, "feature, segment", "segment_band")),
         Column("PSI", _gauge("segment_index", WINDOW, "feature, segment")),
+        Column("p-value", _gauge("segment_p_value", WINDOW, "feature, segment"), "sci", 1),
     ]
     to_feature = (
         "${monitor:queryparam}&${window:queryparam}&var-feature=${__data.fields.feature:percentencode}"
@@ -167,11 +179,20 @@ def _model() -> model.Dashboard:
         "Shift runs from -1 to 1; above 0, values have moved up. Score shift needs `points` in the baseline."
     )
     by_segment = table("Segments, worst first", segments, ["-State", "-PSI"])
-    content: list[Builder[model.Panel]] = [
+    figures = [
+        alert_panels.count(MONITOR),
         panels.state_now("State", f"max({_window_states(WINDOW)})"),
         figure("Highest PSI", _gauge("index", WINDOW), decimals=3),
         figure("Events in the window", _gauge("window_events", WINDOW), "locale"),
         figure("Coverage", _gauge("window_coverage_ratio", WINDOW), "percentunit"),
+        figure("Daily cycle", _gauge("learning", MONITOR))
+        .mappings([panels.names([("Known", "text"), ("Still learning", "blue")])])
+        .description(_LEARNING),
+    ]
+    content: list[Builder[model.Panel]] = [
+        alert_panels.open_alerts(MONITOR),
+        *(each.span(4) for each in figures),
+        alert_panels.periods(MONITOR, ""),
         panels.lines_with_thresholds(
             "PSI",
             {"{{feature}}": _gauge("index", WINDOW, "feature")},
@@ -180,6 +201,7 @@ def _model() -> model.Dashboard:
         panels.states("Band of each feature", states, "{{feature}}"),
         linked(features, "feature", "stream-psi-feature", to_feature),
         linked(by_segment, "feature", "stream-psi-feature", to_feature).description("Needs `segment_by`."),
+        alert_panels.waivers(MONITOR),
     ]
     return _dashboard("model", ["namespace", "monitor", "window"], content)
 

@@ -1,6 +1,6 @@
 """The kinds of panel that the dashboards are made of, and the colours and words of each state."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from string import ascii_uppercase
 
@@ -24,12 +24,19 @@ _STATES = {
     "severe": ("Severe", "red"),
 }
 CODE = {state: code for code, state in enumerate(_STATES)}
-_STATE_NAMES = model.ValueMap(
-    {
-        str(code): model.ValueMappingResult(text, colour, index=code)
-        for code, (text, colour) in enumerate(_STATES.values())
-    }
-)
+
+
+def names(words_and_colours: Iterable[tuple[str, str]]) -> model.ValueMap:
+    """Shows each code, counted from 0, as its word in its colour."""
+    return model.ValueMap(
+        {
+            str(code): model.ValueMappingResult(text, colour, index=code)
+            for code, (text, colour) in enumerate(words_and_colours)
+        }
+    )
+
+
+_STATE_NAMES = names(_STATES.values())
 
 
 @dataclass(frozen=True)
@@ -46,7 +53,7 @@ def _query(expr: str, position: int = 0) -> prometheus.Dataquery:
     return prometheus.Dataquery().datasource(SOURCE).ref_id(ascii_uppercase[position]).expr(expr)
 
 
-def _set(properties: Mapping[str, object]) -> list[model.DynamicConfigValue]:
+def style(properties: Mapping[str, object]) -> list[model.DynamicConfigValue]:
     return [model.DynamicConfigValue(name, value) for name, value in properties.items()]
 
 
@@ -134,12 +141,12 @@ def lines_with_thresholds(title: str, series: Mapping[str, str], thresholds: str
     """Thresholds are settings of the monitor, so they come from a query that gives one for each `band`."""
     panel = lines(title, {**series, "{{band}} threshold": thresholds})
     for band in ("moderate", "severe"):
-        style = {
+        properties = {
             "color": _fixed(_STATES[band][1]).build(),
             "custom.lineStyle": {"fill": "dash", "dash": [8, 8]},
             "custom.lineWidth": 1,
         }
-        panel.override_by_name(f"{band} threshold", _set(style))
+        panel.override_by_name(f"{band} threshold", style(properties))
     return panel.height(10).span(24)
 
 
@@ -185,17 +192,24 @@ def table(title: str, columns: Sequence[Column], sort: Sequence[str], hide: str 
         .span(24)
     )
     for column in columns:
-        style: dict[str, object] = {"unit": column.unit, "decimals": column.decimals}
+        properties: dict[str, object] = {"unit": column.unit, "decimals": column.decimals}
         if column.title == "State":
-            style = {"mappings": [_STATE_NAMES], "custom.cellOptions": {"type": "color-background"}}
-        panel.override_by_name(column.title, _set(style))
+            properties = {"mappings": [_STATE_NAMES], "custom.cellOptions": {"type": "color-background"}}
+        panel.override_by_name(column.title, style(properties))
     return panel
+
+
+def listing(title: str, labels: Sequence[str], column: Column, sort: Sequence[str]) -> table_panel.Panel:
+    """A table of one query, whose labels come in this order before its value."""
+    order = {name: place for place, name in enumerate([*labels, column.title])}
+    step = model.DataTransformerConfig("organize", options={"indexByName": order})
+    return table(title, [column], sort).with_transformation(step)
 
 
 def linked(panel: table_panel.Panel, label: str, uid: str, variables: str) -> table_panel.Panel:
     """Makes the cells of one label's column open another dashboard."""
     url = f"/d/{uid}?${{datasource:queryparam}}&${{namespace:queryparam}}&${{__url_time_range}}&{variables}"
-    return panel.override_by_name(label, _set({"links": [{"title": f"Open this {label}", "url": url}]}))
+    return panel.override_by_name(label, style({"links": [{"title": f"Open this {label}", "url": url}]}))
 
 
 def bars(title: str, columns: Sequence[Column], position: Column, colours: Sequence[str]) -> barchart.Panel:
@@ -220,5 +234,5 @@ def bars(title: str, columns: Sequence[Column], position: Column, colours: Seque
         .span(12)
     )
     for column, colour in zip(columns, colours, strict=True):
-        panel.override_by_name(column.title, _set({"color": _fixed(colour).build()}))
+        panel.override_by_name(column.title, style({"color": _fixed(colour).build()}))
     return panel

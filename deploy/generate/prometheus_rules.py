@@ -1,64 +1,65 @@
 """The recording rules and alerts as a Prometheus rule group."""
 
-from deploy.generate.alerts import ALERTS, Alert
-from deploy.generate.recording import MODEL, RECORDS, STEP_SECONDS
-
-# A notification is sent once, so it also names the features that have moved too lately to fire by themselves.
-_MOVED = (
-    "topk by (feature) (1, stream_psi:drift_index{%[1]s,band='moderate'} > 0"
-    " or (stream_psi:in_band{%[1]s,band='moderate'} == 1)"
-    " * on (window, feature) group_left () max by (window, feature) (stream_psi_index{%[1]s}))"
-)
-_FEATURE_LINES = (
-    f'{{{{ $moved := printf "sort_desc({_MOVED})" $this | query -}}}}\n'
-    "{{ range $rank, $each := $moved }}{{ if lt $rank 10 -}}\n"
-    '{{ .Labels.feature }}: PSI {{ printf "%.3f" .Value }} over {{ .Labels.window }}\n'
-    "{{ end }}{{ end -}}\n"
-    "{{ if gt (len $moved) 10 }}{{ len $moved }} features have moved in all. {{ end -}}\n"
-)
+from deploy.generate.alerts import RULES, AlertRule, ForwardingRule, PipelineRule, description, url_parameters
+from deploy.generate.recording import RECORDS, STEP_SECONDS, SUBJECT
 
 
 def rule_groups() -> dict[str, object]:
     """One group, because each rule reads what the rules before it have just recorded."""
-    records = [
-        {"record": record.name, "expr": record.expr} | ({"labels": record.labels} if record.labels else {})
-        for record in RECORDS
-    ]
-    rules = [*records, *map(_rule, ALERTS)]
-    return {"groups": [{"name": "stream-psi", "interval": f"{STEP_SECONDS}s", "rules": rules}]}
+    records = [{"record": record.name, "expr": record.expr} for record in RECORDS]
+    alerts = [_forwarding(rule) if isinstance(rule, ForwardingRule) else _pipeline(rule) for rule in RULES]
+    return {"groups": [{"name": "stream-psi", "interval": f"{STEP_SECONDS}s", "rules": [*records, *alerts]}]}
 
 
-def _rule(alert: Alert) -> dict[str, object]:
-    expr, description = f"({alert.expr}) > 0", alert.description
-    if alert.per_feature:
-        # One alert for each model makes one notification, however the user's Alertmanager groups.
-        expr = f"count by ({MODEL}) ({expr})"
-        description = _this(alert) + _FEATURE_LINES + description
+def _forwarding(rule: ForwardingRule) -> dict[str, object]:
+    """The summary is text and no label here, so that a change of it does not make a new alert."""
+    this_alert = _query("stream_psi:alert", *SUBJECT.split(", "), "kind", "severity")
     return {
-        "alert": alert.name,
-        "expr": expr,
-        "for": alert.wait,
-        "labels": {"severity": alert.severity},
+        "alert": rule.name,
+        "expr": f"group without (summary) (stream_psi:alert{{{rule.matchers}}} > 0)",
         "annotations": {
-            "summary": alert.summary,
-            "description": description,
-            "runbook_url": _runbook_url(alert),
+            "summary": rule.summary,
+            "description": f"{{{{ with {this_alert} }}}}{{{{ with first . -}}}}\n"
+            f"{description('.Labels.summary')}{{{{ end }}}}{{{{ end }}}}",
+            "page_url": f"{_address('monitor')}/#{url_parameters('', 'feature', 'segment')}",
+            "runbook_url": _runbook_url(rule, "monitor"),
         },
     }
 
 
-def _this(alert: Alert) -> str:
-    """Sets `$this` to the matchers for what the alert is about, quoted so that any name is safe."""
-    matchers = f'printf "namespace=%q,{alert.about}=%q" $labels.namespace $labels.{alert.about}'
-    return f"{{{{ $this := {matchers} -}}}}\n"
+def _pipeline(rule: PipelineRule) -> dict[str, object]:
+    return {
+        "alert": rule.name,
+        "expr": f"({rule.expr}) > 0",
+        "for": rule.wait,
+        "labels": {"severity": rule.severity},
+        "annotations": {
+            "summary": rule.summary,
+            "description": rule.description,
+            "runbook_url": _runbook_url(rule, rule.about),
+        },
+    }
 
 
-def _runbook_url(alert: Alert) -> str:
-    """The monitor serves the runbook, at its target's `page_url` label or else where it was scraped."""
+def _query(record: str, *labels: str) -> str:
+    """The template's term for the record's series that share these labels with the alert.
+
+    `%+q` quotes each value in ASCII, so that any name is safe in a query.
+    """
+    matchers = ",".join(f"{label}=%+q" for label in labels)
+    values = " ".join(f"$labels.{label}" for label in labels)
+    return f'printf "{record}{{{matchers}}} > 0" {values} | query'
+
+
+def _address(about: str) -> str:
+    """The template for where the monitor serves its pages: its target's `page_url`, or where it was scraped."""
     return (
-        f"{_this(alert)}"
-        '{{ with printf "stream_psi:last_seen_timestamp_seconds{%s} > 0" $this | query -}}\n'
+        f"{{{{ with {_query('stream_psi:last_seen_timestamp_seconds', 'namespace', about)} -}}}}\n"
         '{{ with sortByLabel "instance" . | first -}}\n'
-        '{{ or .Labels.page_url (print "http://" .Labels.instance) }}{{ end -}}\n'
-        f"{{{{ else }}}}http://127.0.0.1:8799{{{{ end }}}}/runbook#{alert.anchor}"
+        '{{ or .Labels.page_url (print "http://" .Labels.instance) | reReplaceAll "/$" "" }}{{ end -}}\n'
+        "{{ else }}http://127.0.0.1:8799{{ end }}"
     )
+
+
+def _runbook_url(rule: AlertRule, about: str) -> str:
+    return f"{_address(about)}/runbook#{rule.anchor}"

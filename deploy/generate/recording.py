@@ -1,12 +1,10 @@
-"""The recording rules that give alerts a memory, which outlasts a monitor, a replica and Prometheus itself.
+"""The recording rules, which keep what a monitor last said while it is down, and watch its pipeline.
 
-`for` and `keep_firing_for` cannot do this job. `for` starts again at each gap, so a monitor in a crash loop
-would raise nothing, and `keep_firing_for` runs out whether or not there is news of a recovery.
+The monitor decides its own alerts, and nothing here starts one. `keep_firing_for` cannot keep them through
+an outage, because it runs out whether or not there is news of a recovery.
 """
 
-from dataclasses import dataclass, field
-
-from stream_psi.config.rules import ALERT_P_VALUE
+from dataclasses import dataclass
 
 STEP_SECONDS = 30
 REVIEW = "15m"
@@ -15,20 +13,25 @@ REJECTED_SHARE = 0.05
 REJECTED_AT_LEAST = 10
 FORGET_DAYS = 7
 
-# `job` and `instance` are left out, so that replicas count once. `namespace` keeps staging from production.
+# `namespace` keeps staging from production.
 MODEL = "namespace, monitor"
-WINDOW = f"{MODEL}, window"
-FEATURE = f"{WINDOW}, feature"
+SUBJECT = f"{MODEL}, feature, other, segment"
+
+# A monitor's config may add any label, so the rules name those to drop, which say where it was scraped.
+# These are the ones that Prometheus, its Operator and the usual Kubernetes scrape configs add.
+_REPLICA = """
+  job, instance, page_url, replica, host, hostname, pod, container, endpoint, service, node,
+  kubernetes_pod_name, kubernetes_node, pod_template_hash, controller_revision_hash,
+  statefulset_kubernetes_io_pod_name, apps_kubernetes_io_pod_index
+"""
 
 _STATUS = "stream_psi_window_status"
-_TOO_FEW = f'{_STATUS}{{status="insufficient_data"}}'
 
 
 @dataclass(frozen=True)
 class Record:
     name: str
     expr: str
-    labels: dict[str, str] = field(default_factory=dict)
 
 
 def samples_in(minutes: int) -> int:
@@ -77,64 +80,59 @@ def _rejecting() -> Record:
     )
 
 
-def _in_band(band: str, bands: str) -> Record:
-    """1 in the band or a worse one, 0 under it, and absent if unknown.
+def _kept_while_down(name: str, exported: str) -> Record:
+    """What any replica exports or, while no replica reports a known monitor, what was last exported.
 
-    Drift turns `inconclusive` when traffic dwindles. That is no news of a recovery, so it counts as unknown.
-    So does a band whose p-value is too weak for an alert: it neither raises one nor ends one.
+    A series that ends is set to 0 once, so that a later outage does not bring it back.
+    One query reads both the series and the monitor's presence, so that no scrape can come between the two.
     """
-    flag = f'max by ({FEATURE}) (stream_psi_band{{band=~"{bands}"}})'
-    return Record(
-        "stream_psi:in_band",
-        f"""{flag}
-unless (
-  {flag} == 1
-  and min by ({FEATURE}) (stream_psi_p_value) >= {ALERT_P_VALUE:g}
-)
-unless (
-  min by ({FEATURE}) (stream_psi_band{{band="inconclusive"}}) == 1
-  and on ({WINDOW}) stream_psi:traffic_halved == 1
-)""",
-        {"band": band},
-    )
-
-
-def _drift() -> Record:
-    """While a feature's alert stands, the last PSI that it had in the band; otherwise 0.
-
-    The first of these that applies gives the value:
-    1. It is in the band, and has been for the hold time or already stands.
-    2. It has been out of the band for a whole review, and known for the hold time.
-    3. Its window has had too few events for a day, while events arrive and a longer window judges them.
-    4. Nothing is new, and neither the feature, its window nor its monitor has been removed.
-    """
-    name, hold = "stream_psi:drift_index", samples_in(HOLD_MINUTES)
-    before, review = _before(name), f"stream_psi:in_band[{REVIEW}]"
+    before = f"({_before(name)} > 0)"
     return Record(
         name,
-        f"""(
-  (stream_psi:in_band == 1) * on ({FEATURE}) group_left () max by ({FEATURE}) (stream_psi_index)
-  and (sum_over_time({review}) >= {hold} or {before} > 0)
-)
-or (
-  max_over_time({review}) == 0 and count_over_time({review}) >= {hold} and stream_psi:in_band
-)
-or (
-  0 * {before}
-  and on ({WINDOW}) min by ({WINDOW}) (min_over_time({_TOO_FEW}[1d])) == 1
-  and on ({MODEL}) max_over_time(stream_psi:no_traffic[{REVIEW}]) == 0
-  and on ({WINDOW}) {_TOO_FEW} offset 1d
-)
-or (
-  {before} and on ({MODEL}) stream_psi:down == 1
-)
-or (
-  {before}
-  and on ({WINDOW}) {_STATUS}
-  and on ({MODEL}, feature) stream_psi_threshold
-)
-or 0 * stream_psi:in_band""",
+        f"""max without ({_REPLICA}) ({exported})
+or {before} and on ({MODEL}) stream_psi:down unless on ({MODEL}) {_STATUS}
+or 0 * {before}""",
     )
+
+
+def _alerts() -> Record:
+    """One series for each `stream_psi_alert`. Its `summary` label says what moved, and its value since when.
+
+    An alert that lacks either still stands, with no such label or with the value 1.
+    """
+    since = "(stream_psi_alert_since_timestamp_seconds > 0 or stream_psi_alert)"
+    return _kept_while_down(
+        "stream_psi:alert",
+        f"""
+  (
+    stream_psi_alert_info * ignoring (summary) group_left ()
+    {since}
+    or ignoring (summary) {since}
+  )
+  and ignoring (summary) stream_psi_alert
+""",
+    )
+
+
+def _stages() -> Record:
+    """Each alert, and the earlier stages that it has escalated from, for as long as it stands.
+
+    Grafana takes a change of labels for the end of an alert, and cannot inhibit the news of that.
+    The stages are a warning that turned critical, quality that turned to drift, and an earlier summary.
+    """
+    name = "stream_psi:alert_stages"
+
+    def kept(earlier: str, later: str, shared: str) -> str:
+        return f"{_before(name + earlier)} > 0\n  and on ({shared}) stream_psi:alert{later} > 0"
+
+    branches = (
+        "stream_psi:alert > 0",
+        kept("", '{severity="critical"}', f"{SUBJECT}, kind"),
+        kept('{severity="warning"}', "", f"{SUBJECT}, kind"),
+        kept('{kind="quality"}', '{kind="drift"}', SUBJECT),
+        f"0 * ({_before(name)} > 0)",
+    )
+    return Record(name, "\nor ".join(branches))
 
 
 RECORDS = (
@@ -144,21 +142,10 @@ RECORDS = (
         f"""0 * group by ({MODEL}) ({_STATUS})
 or group by ({MODEL}) (stream_psi:last_seen_timestamp_seconds > 0)""",
     ),
+    _alerts(),
+    _stages(),
+    _kept_while_down("stream_psi:monitor_info", "stream_psi_monitor_info"),
     # A replica that is starting says `lagging` while the others still know the PSI.
     Record("stream_psi:lagging", f'min by ({MODEL}) ({_STATUS}{{status="lagging"}})'),
-    # A short window may be too thin to judge every night. An empty one, or all of them thin, is news.
-    Record(
-        "stream_psi:no_traffic",
-        f"""group by ({MODEL}) (max by ({WINDOW}) (stream_psi_window_events) == 0)
-or min by ({MODEL}) (max by ({WINDOW}) ({_TOO_FEW}))""",
-    ),
-    Record(
-        "stream_psi:traffic_halved",
-        f"""max by ({WINDOW}) (stream_psi_window_events)
-< bool max by ({WINDOW}) (max_over_time(stream_psi_window_events[1d])) / 2""",
-    ),
     _rejecting(),
-    _in_band("moderate", "moderate|severe"),
-    _in_band("severe", "severe"),
-    _drift(),
 )

@@ -9,27 +9,27 @@ import yaml
 from tests.support import ROOT, require
 
 RULES = ROOT / "deploy" / "prometheus" / "rules.yml"
+GRAFANA_RULES = ROOT / "deploy" / "grafana" / "alerting" / "stream-psi.yml"
 
-# The letter: the window's status and events, and the feature's band and PSI.
-STABLE, MODERATE, SEVERE, WEAK, INCONCLUSIVE, DWINDLING, TOO_FEW, EMPTY, LAGGING = ".mSwidf0l"
-_MEANING = {
-    STABLE: ("ok", 5000, "stable", 0.01),
-    MODERATE: ("ok", 5000, "moderate", 0.15),
-    SEVERE: ("ok", 5000, "severe", 0.6),
-    WEAK: ("ok", 120, "severe", 0.26),
-    INCONCLUSIVE: ("ok", 5000, "inconclusive", 0.11),
-    DWINDLING: ("ok", 120, "inconclusive", 0.15),
-    TOO_FEW: ("insufficient_data", 20, None, None),
-    EMPTY: ("insufficient_data", 0, None, None),
-    LAGGING: ("lagging", None, None, None),
+# The letter: the kind and severity of the alert that stands, if any. `l` and `L` are lagging.
+_ALERTS = {
+    ".": None,
+    "l": None,
+    "m": ("drift", "warning"),
+    "S": ("drift", "critical"),
+    "L": ("drift", "critical"),
+    "q": ("quality", "warning"),
+    "Q": ("quality", "critical"),
 }
 # The scrape fails; the target has left service discovery; the config no longer has it.
 DEAD, GONE, REMOVED = "x_-"
+# 2027-01-02 13:05 UTC
+SINCE = 1798895100
 
 
 class Scenario:
     def __init__(self, folder):
-        self.folder, self.minutes = folder, 0
+        self.folder, self.minutes, self.rules = folder, 0, RULES.read_text()
         self._series = defaultdict(dict)
 
     def set(self, metric, values, **labels):
@@ -38,26 +38,31 @@ class Scenario:
             self._put(metric, minute, value, {"job": "any-name", "instance": "a:8799", **labels})
         return self
 
-    def feature(self, letters, feature="income", window="5m", monitor="credit", psi=None, **target):
+    def monitor(self, letters, feature="income", monitor="credit", labels=(), **target):
+        """One replica of a monitor, with the alerts of one feature. `labels` are those of its config."""
+        where = {"job": "any-name", "instance": "a:8799", **target}
         for minute, letter in enumerate(letters):
-            where = {"job": "any-name", "instance": "a:8799", **target}
             self._put("up", minute, None if letter == GONE else int(letter != DEAD), where)
-            if letter not in _MEANING:
+            if letter not in _ALERTS:
                 continue
-            status, events, band, index = _MEANING[letter]
-            where["monitor"] = monitor
-            self._put("stream_psi_threshold", minute, 0.1, where, feature=feature, band="moderate")
-            where["window"] = window
-            self._put("stream_psi_window_events", minute, events, where)
-            for each in ("ok", "partial", "lagging", "insufficient_data"):
-                self._put("stream_psi_window_status", minute, int(each == status), where, status=each)
-            if band:
-                self._put("stream_psi_index", minute, psi or index, where, feature=feature)
-                self._put(
-                    "stream_psi_p_value", minute, 1e-4 if letter == WEAK else 1e-30, where, feature=feature
-                )
-                for each in ("stable", "inconclusive", "moderate", "severe"):
-                    self._put("stream_psi_band", minute, int(each == band), where, feature=feature, band=each)
+            self._put("stream_psi_monitor_info", minute, 1, where, monitor=monitor, **dict(labels))
+            for status in ("ok", "lagging"):
+                value = int((status == "lagging") == (letter in "lL"))
+                self._put("stream_psi_window_status", minute, value, where, monitor=monitor, status=status)
+            if _ALERTS[letter]:
+                kind, severity = _ALERTS[letter]
+                about = {"monitor": monitor, "feature": feature, **dict(labels), **where}
+                self.alert([minute], kind, severity, f"{feature} has {severity} {kind}.", **about)
+        return self
+
+    def alert(self, minutes, kind, severity="warning", summary="It moved.", since=SINCE, **labels):
+        """The three series of one alert. A `summary` or `since` of None leaves that series out."""
+        where = {"job": "any-name", "instance": "a:8799", "monitor": "credit"}
+        labels = where | labels | {"kind": kind, "severity": severity}
+        for minute in minutes:
+            self._put("stream_psi_alert", minute, 1, labels)
+            self._put("stream_psi_alert_since_timestamp_seconds", minute, since, labels)
+            self._put("stream_psi_alert_info", minute, summary and 1, labels, summary=summary)
         return self
 
     def _put(self, metric, minute, value, labels, **more):
@@ -66,14 +71,16 @@ class Scenario:
             self._series[_selector(metric, {**labels, **more})][minute] = value
 
     def fires(self, edits=(), **spans):
-        """At each minute exactly these alerts fire, each from its first minute until its second.
+        """At each minute exactly these alerts fire, once each, from their first minute until their second.
 
-        A name stands without its prefix. Either answer passes in the minute that ends a span, since
-        Prometheus 2 and 3 differ on whether a range holds its first instant. `edits` shorten long waits.
+        A name stands without its prefix. For a rule that waits, either answer passes in the minute that ends
+        a span, since Prometheus 2 and 3 differ on whether a range holds its first instant.
+        `edits` shorten long waits.
         """
+        waiting = {name: span for name, span in spans.items() if name in ("Down", "Lagging", "Rejecting")}
         checks = []
         for minute in range(self.minutes):
-            either = "|".join(f"StreamPsi{name}" for name, span in spans.items() if minute in span[1:])
+            either = "|".join(f"StreamPsi{name}" for name, span in waiting.items() if minute in span[1:])
             firing = [name for name, span in spans.items() if span[0] <= minute < [*span, self.minutes][1]]
             expr = f'count by (alertname) (ALERTS{{alertstate="firing", alertname!~"{either}"}})'
             samples = [{"labels": f'{{alertname="StreamPsi{name}"}}', "value": 1} for name in firing]
@@ -86,8 +93,22 @@ class Scenario:
         check = {"eval_time": f"{minute}m", "alertname": f"StreamPsi{name}", "exp_alerts": expected}
         self._run({"alert_rule_test": [check]})
 
+    def gives(self, expr, expected):
+        """`expected` maps a minute to the query's result then, as pairs of labels and a value."""
+        checks = [
+            {
+                "expr": expr,
+                "eval_time": f"{minute}m",
+                "exp_samples": [
+                    {"labels": _selector("", labels), "value": value} for labels, value in samples
+                ],
+            }
+            for minute, samples in expected.items()
+        ]
+        self._run({"promql_expr_test": checks})
+
     def _run(self, checks, edits=()):
-        rules = RULES.read_text()
+        rules = self.rules
         for old, new in edits:
             assert old in rules
             rules = rules.replace(old, new)
@@ -104,5 +125,16 @@ class Scenario:
         assert result.returncode == 0, result.stdout + result.stderr
 
 
+def grafana_rules():
+    """Grafana's rules, by their names without the prefix."""
+    (group,) = yaml.safe_load(GRAFANA_RULES.read_text())["groups"]
+    return {rule["title"].removeprefix("StreamPsi"): rule for rule in group["rules"]}
+
+
 def _selector(metric, labels):
-    return f"{metric}{{{','.join(f'{name}={json.dumps(value)}' for name, value in sorted(labels.items()))}}}"
+    return f"{metric}{{{','.join(f'{name}={_quoted(value)}' for name, value in sorted(labels.items()))}}}"
+
+
+def _quoted(text):
+    escaped = (rf"\U{ord(each):08x}" if ord(each) > 127 else json.dumps(each)[1:-1] for each in text)
+    return f'"{"".join(escaped)}"'

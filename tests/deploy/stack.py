@@ -19,7 +19,9 @@ DEPLOY = ROOT / "deploy"
 
 
 def quickened(text):
-    return re.sub(r"\b(\d+)([smhd])\b", lambda time: f"{int(time[1]) * UNIT_MS[time[2]] // 30}ms", text)
+    return re.sub(
+        r"(?<!\.)\b(\d+)([smhd])\b", lambda time: f"{int(time[1]) * UNIT_MS[time[2]] // 30}ms", text
+    )
 
 
 def fetch(url, form=None):
@@ -95,15 +97,13 @@ class Stack(ExitStack):
     def api(self, path, **form):
         return json.loads(fetch(f"http://{self.address}/api/v1/{path}", form or None))["data"]
 
-    def notified(self, status, name):
-        """Every notification that has the alert in that status."""
-        wanted = (status, f"StreamPsi{name}")
+    def notified(self, status, name=None):
+        """Every alert in that status that any notification had, or only those of that name."""
         return [
-            notification
+            alert
             for notification in self.notifications
-            if any(
-                (alert["status"], alert["labels"]["alertname"]) == wanted for alert in notification["alerts"]
-            )
+            for alert in notification["alerts"]
+            if alert["status"] == status and (not name or alert["labels"]["alertname"] == f"StreamPsi{name}")
         ]
 
     def explain(self):

@@ -12,7 +12,9 @@ groups:
     data:
     - datasourceUid: stream-psi-prometheus
       model:
-        expr: max by (namespace, monitor, feature) (stream_psi:drift_index{band="severe"})
+        expr: |-
+          stream_psi:alert_stages{kind="drift", severity="critical"}
+          or 0 * group by (namespace, monitor) (stream_psi:down)
         datasource:
           type: prometheus
           uid: stream-psi-prometheus
@@ -35,12 +37,18 @@ groups:
     for: 0s
     noDataState: KeepLast
     execErrState: KeepLast
-    labels:
-      severity: critical
     annotations:
-      summary: Severe drift in {{ $labels.monitor }}
-      description: '{{ $labels.feature }}: PSI {{ printf "%.3f" $values.A.Value }}. The alert stands until PSI is
-        known to be back under the threshold.'
+      summary: 'Severe drift in {{ $labels.monitor }}{{ with $labels.feature }}: {{ . }}{{ end }}{{ with $labels.other
+        }} and {{ . }}{{ end }}{{ with $labels.segment }}, segment {{ . }}{{ end }}'
+      description: |-
+        {{ with $values.A -}}
+        {{ with $labels.summary }}{{ . }}{{ end -}}
+        {{ if gt .Value 1.0 }} It began at about {{ humanizeTimestamp .Value | printf "%.16s" }} UTC.{{ end }}{{ end }}
+      page_url: |-
+        {{ reReplaceAll "/$" "" externalURL }}/d/stream-psi-{{ if $labels.feature }}feature{{ else }}model{{ end }}?{{ with $labels.monitor -}}
+        var-monitor={{ urlquery . | reReplaceAll "[+]" "%20" }}{{ end }}{{ with $labels.namespace -}}
+        &var-namespace={{ urlquery . | reReplaceAll "[+]" "%20" }}{{ end }}{{ with $labels.feature -}}
+        &var-feature={{ urlquery . | reReplaceAll "[+]" "%20" }}{{ end }}
       runbook_url: '{{ reReplaceAll "/$" "" externalURL }}/d/stream-psi-runbook'
   - uid: streampsimoderatedrift
     title: StreamPsiModerateDrift
@@ -49,8 +57,8 @@ groups:
     - datasourceUid: stream-psi-prometheus
       model:
         expr: |-
-          max by (namespace, monitor, feature) (stream_psi:drift_index{band="moderate"})
-          * on (namespace, monitor) group_left () (max by (namespace, monitor) (stream_psi:drift_index{band="severe"}) == bool 0)
+          stream_psi:alert_stages{kind="drift", severity!="critical"}
+          or 0 * group by (namespace, monitor) (stream_psi:down)
         datasource:
           type: prometheus
           uid: stream-psi-prometheus
@@ -73,12 +81,238 @@ groups:
     for: 0s
     noDataState: KeepLast
     execErrState: KeepLast
-    labels:
-      severity: warning
     annotations:
-      summary: Moderate drift in {{ $labels.monitor }}
-      description: '{{ $labels.feature }}: PSI {{ printf "%.3f" $values.A.Value }}. The alert stands until PSI is
-        known to be back under the threshold.'
+      summary: 'Moderate drift in {{ $labels.monitor }}{{ with $labels.feature }}: {{ . }}{{ end }}{{ with $labels.other
+        }} and {{ . }}{{ end }}{{ with $labels.segment }}, segment {{ . }}{{ end }}'
+      description: |-
+        {{ with $values.A -}}
+        {{ with $labels.summary }}{{ . }}{{ end -}}
+        {{ if gt .Value 1.0 }} It began at about {{ humanizeTimestamp .Value | printf "%.16s" }} UTC.{{ end }}{{ end }}
+      page_url: |-
+        {{ reReplaceAll "/$" "" externalURL }}/d/stream-psi-{{ if $labels.feature }}feature{{ else }}model{{ end }}?{{ with $labels.monitor -}}
+        var-monitor={{ urlquery . | reReplaceAll "[+]" "%20" }}{{ end }}{{ with $labels.namespace -}}
+        &var-namespace={{ urlquery . | reReplaceAll "[+]" "%20" }}{{ end }}{{ with $labels.feature -}}
+        &var-feature={{ urlquery . | reReplaceAll "[+]" "%20" }}{{ end }}
+      runbook_url: '{{ reReplaceAll "/$" "" externalURL }}/d/stream-psi-runbook'
+  - uid: streampsidataquality
+    title: StreamPsiDataQuality
+    condition: B
+    data:
+    - datasourceUid: stream-psi-prometheus
+      model:
+        expr: |-
+          stream_psi:alert_stages{kind="quality"}
+          or 0 * group by (namespace, monitor) (stream_psi:down)
+        datasource:
+          type: prometheus
+          uid: stream-psi-prometheus
+        instant: true
+        range: false
+        refId: A
+      refId: A
+      relativeTimeRange:
+        from: 600
+        to: 0
+    - datasourceUid: __expr__
+      model:
+        expression: $A > 0
+        type: math
+        refId: B
+      refId: B
+      relativeTimeRange:
+        from: 600
+        to: 0
+    for: 0s
+    noDataState: KeepLast
+    execErrState: KeepLast
+    annotations:
+      summary: 'Bad data in {{ $labels.monitor }}{{ with $labels.feature }}: {{ . }}{{ end }}{{ with $labels.other
+        }} and {{ . }}{{ end }}{{ with $labels.segment }}, segment {{ . }}{{ end }}'
+      description: |-
+        {{ with $values.A -}}
+        {{ with $labels.summary }}{{ . }}{{ end -}}
+        {{ if gt .Value 1.0 }} It began at about {{ humanizeTimestamp .Value | printf "%.16s" }} UTC.{{ end }}{{ end }}
+      page_url: |-
+        {{ reReplaceAll "/$" "" externalURL }}/d/stream-psi-{{ if $labels.feature }}feature{{ else }}model{{ end }}?{{ with $labels.monitor -}}
+        var-monitor={{ urlquery . | reReplaceAll "[+]" "%20" }}{{ end }}{{ with $labels.namespace -}}
+        &var-namespace={{ urlquery . | reReplaceAll "[+]" "%20" }}{{ end }}{{ with $labels.feature -}}
+        &var-feature={{ urlquery . | reReplaceAll "[+]" "%20" }}{{ end }}
+      runbook_url: '{{ reReplaceAll "/$" "" externalURL }}/d/stream-psi-runbook'
+  - uid: streampsibrokenrelation
+    title: StreamPsiBrokenRelation
+    condition: B
+    data:
+    - datasourceUid: stream-psi-prometheus
+      model:
+        expr: |-
+          stream_psi:alert_stages{kind="relation"}
+          or 0 * group by (namespace, monitor) (stream_psi:down)
+        datasource:
+          type: prometheus
+          uid: stream-psi-prometheus
+        instant: true
+        range: false
+        refId: A
+      refId: A
+      relativeTimeRange:
+        from: 600
+        to: 0
+    - datasourceUid: __expr__
+      model:
+        expression: $A > 0
+        type: math
+        refId: B
+      refId: B
+      relativeTimeRange:
+        from: 600
+        to: 0
+    for: 0s
+    noDataState: KeepLast
+    execErrState: KeepLast
+    annotations:
+      summary: 'Broken relation in {{ $labels.monitor }}{{ with $labels.feature }}: {{ . }}{{ end }}{{ with $labels.other
+        }} and {{ . }}{{ end }}{{ with $labels.segment }}, segment {{ . }}{{ end }}'
+      description: |-
+        {{ with $values.A -}}
+        {{ with $labels.summary }}{{ . }}{{ end -}}
+        {{ if gt .Value 1.0 }} It began at about {{ humanizeTimestamp .Value | printf "%.16s" }} UTC.{{ end }}{{ end }}
+      page_url: |-
+        {{ reReplaceAll "/$" "" externalURL }}/d/stream-psi-{{ if $labels.feature }}feature{{ else }}model{{ end }}?{{ with $labels.monitor -}}
+        var-monitor={{ urlquery . | reReplaceAll "[+]" "%20" }}{{ end }}{{ with $labels.namespace -}}
+        &var-namespace={{ urlquery . | reReplaceAll "[+]" "%20" }}{{ end }}{{ with $labels.feature -}}
+        &var-feature={{ urlquery . | reReplaceAll "[+]" "%20" }}{{ end }}
+      runbook_url: '{{ reReplaceAll "/$" "" externalURL }}/d/stream-psi-runbook'
+  - uid: streampsinotraffic
+    title: StreamPsiNoTraffic
+    condition: B
+    data:
+    - datasourceUid: stream-psi-prometheus
+      model:
+        expr: |-
+          stream_psi:alert_stages{kind="volume"}
+          or 0 * group by (namespace, monitor) (stream_psi:down)
+        datasource:
+          type: prometheus
+          uid: stream-psi-prometheus
+        instant: true
+        range: false
+        refId: A
+      refId: A
+      relativeTimeRange:
+        from: 600
+        to: 0
+    - datasourceUid: __expr__
+      model:
+        expression: $A > 0
+        type: math
+        refId: B
+      refId: B
+      relativeTimeRange:
+        from: 600
+        to: 0
+    for: 0s
+    noDataState: KeepLast
+    execErrState: KeepLast
+    annotations:
+      summary: 'Too few events in {{ $labels.monitor }}{{ with $labels.feature }}: {{ . }}{{ end }}{{ with $labels.other
+        }} and {{ . }}{{ end }}{{ with $labels.segment }}, segment {{ . }}{{ end }}'
+      description: |-
+        {{ with $values.A -}}
+        {{ with $labels.summary }}{{ . }}{{ end -}}
+        {{ if gt .Value 1.0 }} It began at about {{ humanizeTimestamp .Value | printf "%.16s" }} UTC.{{ end }}{{ end }}
+      page_url: |-
+        {{ reReplaceAll "/$" "" externalURL }}/d/stream-psi-{{ if $labels.feature }}feature{{ else }}model{{ end }}?{{ with $labels.monitor -}}
+        var-monitor={{ urlquery . | reReplaceAll "[+]" "%20" }}{{ end }}{{ with $labels.namespace -}}
+        &var-namespace={{ urlquery . | reReplaceAll "[+]" "%20" }}{{ end }}{{ with $labels.feature -}}
+        &var-feature={{ urlquery . | reReplaceAll "[+]" "%20" }}{{ end }}
+      runbook_url: '{{ reReplaceAll "/$" "" externalURL }}/d/stream-psi-runbook'
+  - uid: streampsiunmatchedtraffic
+    title: StreamPsiUnmatchedTraffic
+    condition: B
+    data:
+    - datasourceUid: stream-psi-prometheus
+      model:
+        expr: |-
+          stream_psi:alert_stages{kind="unmatched"}
+          or 0 * group by (namespace, monitor) (stream_psi:down)
+        datasource:
+          type: prometheus
+          uid: stream-psi-prometheus
+        instant: true
+        range: false
+        refId: A
+      refId: A
+      relativeTimeRange:
+        from: 600
+        to: 0
+    - datasourceUid: __expr__
+      model:
+        expression: $A > 0
+        type: math
+        refId: B
+      refId: B
+      relativeTimeRange:
+        from: 600
+        to: 0
+    for: 0s
+    noDataState: KeepLast
+    execErrState: KeepLast
+    annotations:
+      summary: 'Unmatched traffic in {{ $labels.monitor }}{{ with $labels.feature }}: {{ . }}{{ end }}{{ with $labels.other
+        }} and {{ . }}{{ end }}{{ with $labels.segment }}, segment {{ . }}{{ end }}'
+      description: |-
+        {{ with $values.A -}}
+        {{ with $labels.summary }}{{ . }}{{ end -}}
+        {{ if gt .Value 1.0 }} It began at about {{ humanizeTimestamp .Value | printf "%.16s" }} UTC.{{ end }}{{ end }}
+      page_url: |-
+        {{ reReplaceAll "/$" "" externalURL }}/d/stream-psi-{{ if $labels.feature }}feature{{ else }}model{{ end }}?{{ with $labels.monitor -}}
+        var-monitor={{ urlquery . | reReplaceAll "[+]" "%20" }}{{ end }}{{ with $labels.namespace -}}
+        &var-namespace={{ urlquery . | reReplaceAll "[+]" "%20" }}{{ end }}{{ with $labels.feature -}}
+        &var-feature={{ urlquery . | reReplaceAll "[+]" "%20" }}{{ end }}
+      runbook_url: '{{ reReplaceAll "/$" "" externalURL }}/d/stream-psi-runbook'
+  - uid: streampsiother
+    title: StreamPsiOther
+    condition: B
+    data:
+    - datasourceUid: stream-psi-prometheus
+      model:
+        expr: |-
+          stream_psi:alert_stages{kind!~"drift|quality|relation|volume|unmatched"}
+          or 0 * group by (namespace, monitor) (stream_psi:down)
+        datasource:
+          type: prometheus
+          uid: stream-psi-prometheus
+        instant: true
+        range: false
+        refId: A
+      refId: A
+      relativeTimeRange:
+        from: 600
+        to: 0
+    - datasourceUid: __expr__
+      model:
+        expression: $A > 0
+        type: math
+        refId: B
+      refId: B
+      relativeTimeRange:
+        from: 600
+        to: 0
+    for: 0s
+    noDataState: KeepLast
+    execErrState: KeepLast
+    annotations:
+      summary: 'Alert on {{ $labels.kind }} in {{ $labels.monitor }}{{ with $labels.feature }}: {{ . }}{{ end }}{{
+        with $labels.other }} and {{ . }}{{ end }}{{ with $labels.segment }}, segment {{ . }}{{ end }}'
+      description: |-
+        {{ with $values.A -}}
+        {{ with $labels.summary }}{{ . }}{{ end -}}
+        {{ if gt .Value 1.0 }} It began at about {{ humanizeTimestamp .Value | printf "%.16s" }} UTC.{{ end }}{{ end }}
+      page_url: |-
+        {{ reReplaceAll "/$" "" externalURL }}/d/stream-psi-{{ if $labels.feature }}feature{{ else }}model{{ end }}?{{ with $labels.monitor -}}
+        var-monitor={{ urlquery . | reReplaceAll "[+]" "%20" }}{{ end }}{{ with $labels.namespace -}}
+        &var-namespace={{ urlquery . | reReplaceAll "[+]" "%20" }}{{ end }}{{ with $labels.feature -}}
+        &var-feature={{ urlquery . | reReplaceAll "[+]" "%20" }}{{ end }}
       runbook_url: '{{ reReplaceAll "/$" "" externalURL }}/d/stream-psi-runbook'
   - uid: streampsidown
     title: StreamPsiDown
@@ -89,6 +323,9 @@ groups:
         expr: |-
           max_over_time(
             (stream_psi:down * (sum_over_time(stream_psi:down[15m]) >= bool 7))[10m:30s]
+          )
+          * on (namespace, monitor) group_right () (
+            stream_psi:monitor_info > 0 or on (namespace, monitor) group by (namespace, monitor) (stream_psi:down)
           )
         datasource:
           type: prometheus
@@ -112,13 +349,13 @@ groups:
     for: 0s
     noDataState: KeepLast
     execErrState: KeepLast
-    labels:
-      severity: critical
     annotations:
       summary: Monitor {{ $labels.monitor }} is down
       description: 'No replica reports this monitor, so its drift is unknown. Read the end of the process''s log:
         exit status 2 is a bad config, and 3 means that Kafka, the topic or the store cannot be used.'
       runbook_url: '{{ reReplaceAll "/$" "" externalURL }}/d/stream-psi-runbook'
+    labels:
+      severity: critical
   - uid: streampsinotscraped
     title: StreamPsiNotScraped
     condition: B
@@ -148,13 +385,13 @@ groups:
     for: 5m
     noDataState: Alerting
     execErrState: Alerting
-    labels:
-      severity: critical
     annotations:
       summary: Prometheus has no metrics from stream-psi
       description: No model is being watched. Check that stream-psi runs, that Prometheus lists it as a healthy
         target, and that Prometheus has loaded the stream-psi rules.
       runbook_url: '{{ reReplaceAll "/$" "" externalURL }}/d/stream-psi-runbook'
+    labels:
+      severity: critical
   - uid: streampsilagging
     title: StreamPsiLagging
     condition: B
@@ -165,44 +402,8 @@ groups:
           max_over_time(
             (stream_psi:lagging * (sum_over_time(stream_psi:lagging[15m]) >= bool 11))[10m:30s]
           )
-        datasource:
-          type: prometheus
-          uid: stream-psi-prometheus
-        instant: true
-        range: false
-        refId: A
-      refId: A
-      relativeTimeRange:
-        from: 600
-        to: 0
-    - datasourceUid: __expr__
-      model:
-        expression: $A > 0
-        type: math
-        refId: B
-      refId: B
-      relativeTimeRange:
-        from: 600
-        to: 0
-    for: 0s
-    noDataState: KeepLast
-    execErrState: KeepLast
-    labels:
-      severity: warning
-    annotations:
-      summary: Monitor {{ $labels.monitor }} is behind its topic
-      description: Its drift is unknown until it catches up. Its live page and its log give the cause, if it cannot
-        reach Kafka or the store.
-      runbook_url: '{{ reReplaceAll "/$" "" externalURL }}/d/stream-psi-runbook'
-  - uid: streampsinotraffic
-    title: StreamPsiNoTraffic
-    condition: B
-    data:
-    - datasourceUid: stream-psi-prometheus
-      model:
-        expr: |-
-          max_over_time(
-            (stream_psi:no_traffic * (sum_over_time(stream_psi:no_traffic[15m]) >= bool 11))[10m:30s]
+          * on (namespace, monitor) group_right () (
+            stream_psi:monitor_info > 0 or on (namespace, monitor) group by (namespace, monitor) (stream_psi:down)
           )
         datasource:
           type: prometheus
@@ -226,13 +427,13 @@ groups:
     for: 0s
     noDataState: KeepLast
     execErrState: KeepLast
+    annotations:
+      summary: Monitor {{ $labels.monitor }} is behind its topic
+      description: Its drift is unknown until it catches up. Its live page and its log give the cause, if it cannot
+        reach Kafka or the store.
+      runbook_url: '{{ reReplaceAll "/$" "" externalURL }}/d/stream-psi-runbook'
     labels:
       severity: warning
-    annotations:
-      summary: Monitor {{ $labels.monitor }} gets too few events
-      description: A window is empty, or none has enough events for a PSI. Check the producer, and whether messages
-        are being filtered or rejected.
-      runbook_url: '{{ reReplaceAll "/$" "" externalURL }}/d/stream-psi-runbook'
   - uid: streampsirejecting
     title: StreamPsiRejecting
     condition: B
@@ -243,6 +444,9 @@ groups:
           max_over_time(
             (stream_psi:rejecting * (sum_over_time(stream_psi:rejecting[15m]) >= bool 11))[10m:30s]
           )
+          * on (namespace, monitor) group_right () (
+            stream_psi:monitor_info > 0 or on (namespace, monitor) group by (namespace, monitor) (stream_psi:down)
+          )
         datasource:
           type: prometheus
           uid: stream-psi-prometheus
@@ -265,13 +469,13 @@ groups:
     for: 0s
     noDataState: KeepLast
     execErrState: KeepLast
-    labels:
-      severity: warning
     annotations:
       summary: Monitor {{ $labels.monitor }} rejects over 5% of its messages
       description: PSI leaves those messages out, so it may be biased. `stream-psi check CONFIG` samples the topic
         and says what does not fit.
       runbook_url: '{{ reReplaceAll "/$" "" externalURL }}/d/stream-psi-runbook'
+    labels:
+      severity: warning
   - uid: streampsireloadfailed
     title: StreamPsiReloadFailed
     condition: B
@@ -301,9 +505,9 @@ groups:
     for: 2m
     noDataState: KeepLast
     execErrState: KeepLast
-    labels:
-      severity: warning
     annotations:
       summary: stream-psi in job {{ $labels.job }} could not reload its config
       description: It still runs the last good config, and may fail at its next restart. Its log says what is wrong.
       runbook_url: '{{ reReplaceAll "/$" "" externalURL }}/d/stream-psi-runbook'
+    labels:
+      severity: warning

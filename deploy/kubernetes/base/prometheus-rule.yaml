@@ -19,16 +19,43 @@ spec:
       expr: |-
         0 * group by (namespace, monitor) (stream_psi_window_status)
         or group by (namespace, monitor) (stream_psi:last_seen_timestamp_seconds > 0)
+    - record: stream_psi:alert
+      expr: |-
+        max without (
+          job, instance, page_url, replica, host, hostname, pod, container, endpoint, service, node,
+          kubernetes_pod_name, kubernetes_node, pod_template_hash, controller_revision_hash,
+          statefulset_kubernetes_io_pod_name, apps_kubernetes_io_pod_index
+        ) (
+          (
+            stream_psi_alert_info * ignoring (summary) group_left ()
+            (stream_psi_alert_since_timestamp_seconds > 0 or stream_psi_alert)
+            or ignoring (summary) (stream_psi_alert_since_timestamp_seconds > 0 or stream_psi_alert)
+          )
+          and ignoring (summary) stream_psi_alert
+        )
+        or (last_over_time(stream_psi:alert[1h]) > 0) and on (namespace, monitor) stream_psi:down unless on (namespace, monitor) stream_psi_window_status
+        or 0 * (last_over_time(stream_psi:alert[1h]) > 0)
+    - record: stream_psi:alert_stages
+      expr: |-
+        stream_psi:alert > 0
+        or last_over_time(stream_psi:alert_stages[1h]) > 0
+          and on (namespace, monitor, feature, other, segment, kind) stream_psi:alert{severity="critical"} > 0
+        or last_over_time(stream_psi:alert_stages{severity="warning"}[1h]) > 0
+          and on (namespace, monitor, feature, other, segment, kind) stream_psi:alert > 0
+        or last_over_time(stream_psi:alert_stages{kind="quality"}[1h]) > 0
+          and on (namespace, monitor, feature, other, segment) stream_psi:alert{kind="drift"} > 0
+        or 0 * (last_over_time(stream_psi:alert_stages[1h]) > 0)
+    - record: stream_psi:monitor_info
+      expr: |-
+        max without (
+          job, instance, page_url, replica, host, hostname, pod, container, endpoint, service, node,
+          kubernetes_pod_name, kubernetes_node, pod_template_hash, controller_revision_hash,
+          statefulset_kubernetes_io_pod_name, apps_kubernetes_io_pod_index
+        ) (stream_psi_monitor_info)
+        or (last_over_time(stream_psi:monitor_info[1h]) > 0) and on (namespace, monitor) stream_psi:down unless on (namespace, monitor) stream_psi_window_status
+        or 0 * (last_over_time(stream_psi:monitor_info[1h]) > 0)
     - record: stream_psi:lagging
       expr: min by (namespace, monitor) (stream_psi_window_status{status="lagging"})
-    - record: stream_psi:no_traffic
-      expr: |-
-        group by (namespace, monitor) (max by (namespace, monitor, window) (stream_psi_window_events) == 0)
-        or min by (namespace, monitor) (max by (namespace, monitor, window) (stream_psi_window_status{status="insufficient_data"}))
-    - record: stream_psi:traffic_halved
-      expr: |-
-        max by (namespace, monitor, window) (stream_psi_window_events)
-        < bool max by (namespace, monitor, window) (max_over_time(stream_psi_window_events[1d])) / 2
     - record: stream_psi:rejecting
       expr: |-
         (sum by (namespace, monitor) (increase(stream_psi_records_rejected_total{reason!="filtered"}[5m])) >= bool 10)
@@ -39,105 +66,167 @@ spec:
             - sum by (namespace, monitor) (increase(stream_psi_records_rejected_total{reason="filtered"}[5m]))
           )
         )
-    - record: stream_psi:in_band
-      expr: |-
-        max by (namespace, monitor, window, feature) (stream_psi_band{band=~"moderate|severe"})
-        unless (
-          max by (namespace, monitor, window, feature) (stream_psi_band{band=~"moderate|severe"}) == 1
-          and min by (namespace, monitor, window, feature) (stream_psi_p_value) >= 1e-07
-        )
-        unless (
-          min by (namespace, monitor, window, feature) (stream_psi_band{band="inconclusive"}) == 1
-          and on (namespace, monitor, window) stream_psi:traffic_halved == 1
-        )
-      labels:
-        band: moderate
-    - record: stream_psi:in_band
-      expr: |-
-        max by (namespace, monitor, window, feature) (stream_psi_band{band=~"severe"})
-        unless (
-          max by (namespace, monitor, window, feature) (stream_psi_band{band=~"severe"}) == 1
-          and min by (namespace, monitor, window, feature) (stream_psi_p_value) >= 1e-07
-        )
-        unless (
-          min by (namespace, monitor, window, feature) (stream_psi_band{band="inconclusive"}) == 1
-          and on (namespace, monitor, window) stream_psi:traffic_halved == 1
-        )
-      labels:
-        band: severe
-    - record: stream_psi:drift_index
-      expr: |-
-        (
-          (stream_psi:in_band == 1) * on (namespace, monitor, window, feature) group_left () max by (namespace, monitor, window, feature) (stream_psi_index)
-          and (sum_over_time(stream_psi:in_band[15m]) >= 11 or last_over_time(stream_psi:drift_index[1h]) > 0)
-        )
-        or (
-          max_over_time(stream_psi:in_band[15m]) == 0 and count_over_time(stream_psi:in_band[15m]) >= 11 and stream_psi:in_band
-        )
-        or (
-          0 * last_over_time(stream_psi:drift_index[1h])
-          and on (namespace, monitor, window) min by (namespace, monitor, window) (min_over_time(stream_psi_window_status{status="insufficient_data"}[1d])) == 1
-          and on (namespace, monitor) max_over_time(stream_psi:no_traffic[15m]) == 0
-          and on (namespace, monitor, window) stream_psi_window_status{status="insufficient_data"} offset 1d
-        )
-        or (
-          last_over_time(stream_psi:drift_index[1h]) and on (namespace, monitor) stream_psi:down == 1
-        )
-        or (
-          last_over_time(stream_psi:drift_index[1h])
-          and on (namespace, monitor, window) stream_psi_window_status
-          and on (namespace, monitor, feature) stream_psi_threshold
-        )
-        or 0 * stream_psi:in_band
     - alert: StreamPsiSevereDrift
-      expr: count by (namespace, monitor) ((max by (namespace, monitor, feature) (stream_psi:drift_index{band="severe"}))
-        > 0)
-      for: 0s
-      labels:
-        severity: critical
+      expr: group without (summary) (stream_psi:alert{kind="drift", severity="critical"} > 0)
       annotations:
-        summary: Severe drift in {{ $labels.monitor }}
+        summary: 'Severe drift in {{ $labels.monitor }}{{ with $labels.feature }}: {{ . }}{{ end }}{{ with $labels.other
+          }} and {{ . }}{{ end }}{{ with $labels.segment }}, segment {{ . }}{{ end }}'
         description: |-
-          {{ $this := printf "namespace=%q,monitor=%q" $labels.namespace $labels.monitor -}}
-          {{ $moved := printf "sort_desc(topk by (feature) (1, stream_psi:drift_index{%[1]s,band='moderate'} > 0 or (stream_psi:in_band{%[1]s,band='moderate'} == 1) * on (window, feature) group_left () max by (window, feature) (stream_psi_index{%[1]s})))" $this | query -}}
-          {{ range $rank, $each := $moved }}{{ if lt $rank 10 -}}
-          {{ .Labels.feature }}: PSI {{ printf "%.3f" .Value }} over {{ .Labels.window }}
-          {{ end }}{{ end -}}
-          {{ if gt (len $moved) 10 }}{{ len $moved }} features have moved in all. {{ end -}}
-          The alert stands until PSI is known to be back under the threshold.
-        runbook_url: |-
-          {{ $this := printf "namespace=%q,monitor=%q" $labels.namespace $labels.monitor -}}
-          {{ with printf "stream_psi:last_seen_timestamp_seconds{%s} > 0" $this | query -}}
+          {{ with printf "stream_psi:alert{namespace=%+q,monitor=%+q,feature=%+q,other=%+q,segment=%+q,kind=%+q,severity=%+q} > 0" $labels.namespace $labels.monitor $labels.feature $labels.other $labels.segment $labels.kind $labels.severity | query }}{{ with first . -}}
+          {{ with .Labels.summary }}{{ . }}{{ end -}}
+          {{ if gt .Value 1.0 }} It began at about {{ humanizeTimestamp .Value | printf "%.16s" }} UTC.{{ end }}{{ end }}{{ end }}
+        page_url: |-
+          {{ with printf "stream_psi:last_seen_timestamp_seconds{namespace=%+q,monitor=%+q} > 0" $labels.namespace $labels.monitor | query -}}
           {{ with sortByLabel "instance" . | first -}}
-          {{ or .Labels.page_url (print "http://" .Labels.instance) }}{{ end -}}
+          {{ or .Labels.page_url (print "http://" .Labels.instance) | reReplaceAll "/$" "" }}{{ end -}}
+          {{ else }}http://127.0.0.1:8799{{ end }}/#{{ with $labels.monitor -}}
+          monitor={{ urlquery . | reReplaceAll "[+]" "%20" }}{{ end }}{{ with $labels.feature -}}
+          &feature={{ urlquery . | reReplaceAll "[+]" "%20" }}{{ end }}{{ with $labels.segment -}}
+          &segment={{ urlquery . | reReplaceAll "[+]" "%20" }}{{ end }}
+        runbook_url: |-
+          {{ with printf "stream_psi:last_seen_timestamp_seconds{namespace=%+q,monitor=%+q} > 0" $labels.namespace $labels.monitor | query -}}
+          {{ with sortByLabel "instance" . | first -}}
+          {{ or .Labels.page_url (print "http://" .Labels.instance) | reReplaceAll "/$" "" }}{{ end -}}
           {{ else }}http://127.0.0.1:8799{{ end }}/runbook#streampsiseveredrift
     - alert: StreamPsiModerateDrift
-      expr: |-
-        count by (namespace, monitor) ((max by (namespace, monitor, feature) (stream_psi:drift_index{band="moderate"})
-        * on (namespace, monitor) group_left () (max by (namespace, monitor) (stream_psi:drift_index{band="severe"}) == bool 0)) > 0)
-      for: 0s
-      labels:
-        severity: warning
+      expr: group without (summary) (stream_psi:alert{kind="drift", severity!="critical"} > 0)
       annotations:
-        summary: Moderate drift in {{ $labels.monitor }}
+        summary: 'Moderate drift in {{ $labels.monitor }}{{ with $labels.feature }}: {{ . }}{{ end }}{{ with $labels.other
+          }} and {{ . }}{{ end }}{{ with $labels.segment }}, segment {{ . }}{{ end }}'
         description: |-
-          {{ $this := printf "namespace=%q,monitor=%q" $labels.namespace $labels.monitor -}}
-          {{ $moved := printf "sort_desc(topk by (feature) (1, stream_psi:drift_index{%[1]s,band='moderate'} > 0 or (stream_psi:in_band{%[1]s,band='moderate'} == 1) * on (window, feature) group_left () max by (window, feature) (stream_psi_index{%[1]s})))" $this | query -}}
-          {{ range $rank, $each := $moved }}{{ if lt $rank 10 -}}
-          {{ .Labels.feature }}: PSI {{ printf "%.3f" .Value }} over {{ .Labels.window }}
-          {{ end }}{{ end -}}
-          {{ if gt (len $moved) 10 }}{{ len $moved }} features have moved in all. {{ end -}}
-          The alert stands until PSI is known to be back under the threshold.
-        runbook_url: |-
-          {{ $this := printf "namespace=%q,monitor=%q" $labels.namespace $labels.monitor -}}
-          {{ with printf "stream_psi:last_seen_timestamp_seconds{%s} > 0" $this | query -}}
+          {{ with printf "stream_psi:alert{namespace=%+q,monitor=%+q,feature=%+q,other=%+q,segment=%+q,kind=%+q,severity=%+q} > 0" $labels.namespace $labels.monitor $labels.feature $labels.other $labels.segment $labels.kind $labels.severity | query }}{{ with first . -}}
+          {{ with .Labels.summary }}{{ . }}{{ end -}}
+          {{ if gt .Value 1.0 }} It began at about {{ humanizeTimestamp .Value | printf "%.16s" }} UTC.{{ end }}{{ end }}{{ end }}
+        page_url: |-
+          {{ with printf "stream_psi:last_seen_timestamp_seconds{namespace=%+q,monitor=%+q} > 0" $labels.namespace $labels.monitor | query -}}
           {{ with sortByLabel "instance" . | first -}}
-          {{ or .Labels.page_url (print "http://" .Labels.instance) }}{{ end -}}
+          {{ or .Labels.page_url (print "http://" .Labels.instance) | reReplaceAll "/$" "" }}{{ end -}}
+          {{ else }}http://127.0.0.1:8799{{ end }}/#{{ with $labels.monitor -}}
+          monitor={{ urlquery . | reReplaceAll "[+]" "%20" }}{{ end }}{{ with $labels.feature -}}
+          &feature={{ urlquery . | reReplaceAll "[+]" "%20" }}{{ end }}{{ with $labels.segment -}}
+          &segment={{ urlquery . | reReplaceAll "[+]" "%20" }}{{ end }}
+        runbook_url: |-
+          {{ with printf "stream_psi:last_seen_timestamp_seconds{namespace=%+q,monitor=%+q} > 0" $labels.namespace $labels.monitor | query -}}
+          {{ with sortByLabel "instance" . | first -}}
+          {{ or .Labels.page_url (print "http://" .Labels.instance) | reReplaceAll "/$" "" }}{{ end -}}
           {{ else }}http://127.0.0.1:8799{{ end }}/runbook#streampsimoderatedrift
+    - alert: StreamPsiDataQuality
+      expr: group without (summary) (stream_psi:alert{kind="quality"} > 0)
+      annotations:
+        summary: 'Bad data in {{ $labels.monitor }}{{ with $labels.feature }}: {{ . }}{{ end }}{{ with $labels.other
+          }} and {{ . }}{{ end }}{{ with $labels.segment }}, segment {{ . }}{{ end }}'
+        description: |-
+          {{ with printf "stream_psi:alert{namespace=%+q,monitor=%+q,feature=%+q,other=%+q,segment=%+q,kind=%+q,severity=%+q} > 0" $labels.namespace $labels.monitor $labels.feature $labels.other $labels.segment $labels.kind $labels.severity | query }}{{ with first . -}}
+          {{ with .Labels.summary }}{{ . }}{{ end -}}
+          {{ if gt .Value 1.0 }} It began at about {{ humanizeTimestamp .Value | printf "%.16s" }} UTC.{{ end }}{{ end }}{{ end }}
+        page_url: |-
+          {{ with printf "stream_psi:last_seen_timestamp_seconds{namespace=%+q,monitor=%+q} > 0" $labels.namespace $labels.monitor | query -}}
+          {{ with sortByLabel "instance" . | first -}}
+          {{ or .Labels.page_url (print "http://" .Labels.instance) | reReplaceAll "/$" "" }}{{ end -}}
+          {{ else }}http://127.0.0.1:8799{{ end }}/#{{ with $labels.monitor -}}
+          monitor={{ urlquery . | reReplaceAll "[+]" "%20" }}{{ end }}{{ with $labels.feature -}}
+          &feature={{ urlquery . | reReplaceAll "[+]" "%20" }}{{ end }}{{ with $labels.segment -}}
+          &segment={{ urlquery . | reReplaceAll "[+]" "%20" }}{{ end }}
+        runbook_url: |-
+          {{ with printf "stream_psi:last_seen_timestamp_seconds{namespace=%+q,monitor=%+q} > 0" $labels.namespace $labels.monitor | query -}}
+          {{ with sortByLabel "instance" . | first -}}
+          {{ or .Labels.page_url (print "http://" .Labels.instance) | reReplaceAll "/$" "" }}{{ end -}}
+          {{ else }}http://127.0.0.1:8799{{ end }}/runbook#streampsidataquality
+    - alert: StreamPsiBrokenRelation
+      expr: group without (summary) (stream_psi:alert{kind="relation"} > 0)
+      annotations:
+        summary: 'Broken relation in {{ $labels.monitor }}{{ with $labels.feature }}: {{ . }}{{ end }}{{ with $labels.other
+          }} and {{ . }}{{ end }}{{ with $labels.segment }}, segment {{ . }}{{ end }}'
+        description: |-
+          {{ with printf "stream_psi:alert{namespace=%+q,monitor=%+q,feature=%+q,other=%+q,segment=%+q,kind=%+q,severity=%+q} > 0" $labels.namespace $labels.monitor $labels.feature $labels.other $labels.segment $labels.kind $labels.severity | query }}{{ with first . -}}
+          {{ with .Labels.summary }}{{ . }}{{ end -}}
+          {{ if gt .Value 1.0 }} It began at about {{ humanizeTimestamp .Value | printf "%.16s" }} UTC.{{ end }}{{ end }}{{ end }}
+        page_url: |-
+          {{ with printf "stream_psi:last_seen_timestamp_seconds{namespace=%+q,monitor=%+q} > 0" $labels.namespace $labels.monitor | query -}}
+          {{ with sortByLabel "instance" . | first -}}
+          {{ or .Labels.page_url (print "http://" .Labels.instance) | reReplaceAll "/$" "" }}{{ end -}}
+          {{ else }}http://127.0.0.1:8799{{ end }}/#{{ with $labels.monitor -}}
+          monitor={{ urlquery . | reReplaceAll "[+]" "%20" }}{{ end }}{{ with $labels.feature -}}
+          &feature={{ urlquery . | reReplaceAll "[+]" "%20" }}{{ end }}{{ with $labels.segment -}}
+          &segment={{ urlquery . | reReplaceAll "[+]" "%20" }}{{ end }}
+        runbook_url: |-
+          {{ with printf "stream_psi:last_seen_timestamp_seconds{namespace=%+q,monitor=%+q} > 0" $labels.namespace $labels.monitor | query -}}
+          {{ with sortByLabel "instance" . | first -}}
+          {{ or .Labels.page_url (print "http://" .Labels.instance) | reReplaceAll "/$" "" }}{{ end -}}
+          {{ else }}http://127.0.0.1:8799{{ end }}/runbook#streampsibrokenrelation
+    - alert: StreamPsiNoTraffic
+      expr: group without (summary) (stream_psi:alert{kind="volume"} > 0)
+      annotations:
+        summary: 'Too few events in {{ $labels.monitor }}{{ with $labels.feature }}: {{ . }}{{ end }}{{ with $labels.other
+          }} and {{ . }}{{ end }}{{ with $labels.segment }}, segment {{ . }}{{ end }}'
+        description: |-
+          {{ with printf "stream_psi:alert{namespace=%+q,monitor=%+q,feature=%+q,other=%+q,segment=%+q,kind=%+q,severity=%+q} > 0" $labels.namespace $labels.monitor $labels.feature $labels.other $labels.segment $labels.kind $labels.severity | query }}{{ with first . -}}
+          {{ with .Labels.summary }}{{ . }}{{ end -}}
+          {{ if gt .Value 1.0 }} It began at about {{ humanizeTimestamp .Value | printf "%.16s" }} UTC.{{ end }}{{ end }}{{ end }}
+        page_url: |-
+          {{ with printf "stream_psi:last_seen_timestamp_seconds{namespace=%+q,monitor=%+q} > 0" $labels.namespace $labels.monitor | query -}}
+          {{ with sortByLabel "instance" . | first -}}
+          {{ or .Labels.page_url (print "http://" .Labels.instance) | reReplaceAll "/$" "" }}{{ end -}}
+          {{ else }}http://127.0.0.1:8799{{ end }}/#{{ with $labels.monitor -}}
+          monitor={{ urlquery . | reReplaceAll "[+]" "%20" }}{{ end }}{{ with $labels.feature -}}
+          &feature={{ urlquery . | reReplaceAll "[+]" "%20" }}{{ end }}{{ with $labels.segment -}}
+          &segment={{ urlquery . | reReplaceAll "[+]" "%20" }}{{ end }}
+        runbook_url: |-
+          {{ with printf "stream_psi:last_seen_timestamp_seconds{namespace=%+q,monitor=%+q} > 0" $labels.namespace $labels.monitor | query -}}
+          {{ with sortByLabel "instance" . | first -}}
+          {{ or .Labels.page_url (print "http://" .Labels.instance) | reReplaceAll "/$" "" }}{{ end -}}
+          {{ else }}http://127.0.0.1:8799{{ end }}/runbook#streampsinotraffic
+    - alert: StreamPsiUnmatchedTraffic
+      expr: group without (summary) (stream_psi:alert{kind="unmatched"} > 0)
+      annotations:
+        summary: 'Unmatched traffic in {{ $labels.monitor }}{{ with $labels.feature }}: {{ . }}{{ end }}{{ with
+          $labels.other }} and {{ . }}{{ end }}{{ with $labels.segment }}, segment {{ . }}{{ end }}'
+        description: |-
+          {{ with printf "stream_psi:alert{namespace=%+q,monitor=%+q,feature=%+q,other=%+q,segment=%+q,kind=%+q,severity=%+q} > 0" $labels.namespace $labels.monitor $labels.feature $labels.other $labels.segment $labels.kind $labels.severity | query }}{{ with first . -}}
+          {{ with .Labels.summary }}{{ . }}{{ end -}}
+          {{ if gt .Value 1.0 }} It began at about {{ humanizeTimestamp .Value | printf "%.16s" }} UTC.{{ end }}{{ end }}{{ end }}
+        page_url: |-
+          {{ with printf "stream_psi:last_seen_timestamp_seconds{namespace=%+q,monitor=%+q} > 0" $labels.namespace $labels.monitor | query -}}
+          {{ with sortByLabel "instance" . | first -}}
+          {{ or .Labels.page_url (print "http://" .Labels.instance) | reReplaceAll "/$" "" }}{{ end -}}
+          {{ else }}http://127.0.0.1:8799{{ end }}/#{{ with $labels.monitor -}}
+          monitor={{ urlquery . | reReplaceAll "[+]" "%20" }}{{ end }}{{ with $labels.feature -}}
+          &feature={{ urlquery . | reReplaceAll "[+]" "%20" }}{{ end }}{{ with $labels.segment -}}
+          &segment={{ urlquery . | reReplaceAll "[+]" "%20" }}{{ end }}
+        runbook_url: |-
+          {{ with printf "stream_psi:last_seen_timestamp_seconds{namespace=%+q,monitor=%+q} > 0" $labels.namespace $labels.monitor | query -}}
+          {{ with sortByLabel "instance" . | first -}}
+          {{ or .Labels.page_url (print "http://" .Labels.instance) | reReplaceAll "/$" "" }}{{ end -}}
+          {{ else }}http://127.0.0.1:8799{{ end }}/runbook#streampsiunmatchedtraffic
+    - alert: StreamPsiOther
+      expr: group without (summary) (stream_psi:alert{kind!~"drift|quality|relation|volume|unmatched"} > 0)
+      annotations:
+        summary: 'Alert on {{ $labels.kind }} in {{ $labels.monitor }}{{ with $labels.feature }}: {{ . }}{{ end
+          }}{{ with $labels.other }} and {{ . }}{{ end }}{{ with $labels.segment }}, segment {{ . }}{{ end }}'
+        description: |-
+          {{ with printf "stream_psi:alert{namespace=%+q,monitor=%+q,feature=%+q,other=%+q,segment=%+q,kind=%+q,severity=%+q} > 0" $labels.namespace $labels.monitor $labels.feature $labels.other $labels.segment $labels.kind $labels.severity | query }}{{ with first . -}}
+          {{ with .Labels.summary }}{{ . }}{{ end -}}
+          {{ if gt .Value 1.0 }} It began at about {{ humanizeTimestamp .Value | printf "%.16s" }} UTC.{{ end }}{{ end }}{{ end }}
+        page_url: |-
+          {{ with printf "stream_psi:last_seen_timestamp_seconds{namespace=%+q,monitor=%+q} > 0" $labels.namespace $labels.monitor | query -}}
+          {{ with sortByLabel "instance" . | first -}}
+          {{ or .Labels.page_url (print "http://" .Labels.instance) | reReplaceAll "/$" "" }}{{ end -}}
+          {{ else }}http://127.0.0.1:8799{{ end }}/#{{ with $labels.monitor -}}
+          monitor={{ urlquery . | reReplaceAll "[+]" "%20" }}{{ end }}{{ with $labels.feature -}}
+          &feature={{ urlquery . | reReplaceAll "[+]" "%20" }}{{ end }}{{ with $labels.segment -}}
+          &segment={{ urlquery . | reReplaceAll "[+]" "%20" }}{{ end }}
+        runbook_url: |-
+          {{ with printf "stream_psi:last_seen_timestamp_seconds{namespace=%+q,monitor=%+q} > 0" $labels.namespace $labels.monitor | query -}}
+          {{ with sortByLabel "instance" . | first -}}
+          {{ or .Labels.page_url (print "http://" .Labels.instance) | reReplaceAll "/$" "" }}{{ end -}}
+          {{ else }}http://127.0.0.1:8799{{ end }}/runbook#streampsiother
     - alert: StreamPsiDown
       expr: |-
         (max_over_time(
           (stream_psi:down * (sum_over_time(stream_psi:down[15m]) >= bool 7))[10m:30s]
+        )
+        * on (namespace, monitor) group_right () (
+          stream_psi:monitor_info > 0 or on (namespace, monitor) group by (namespace, monitor) (stream_psi:down)
         )) > 0
       for: 0s
       labels:
@@ -147,10 +236,9 @@ spec:
         description: 'No replica reports this monitor, so its drift is unknown. Read the end of the process''s log:
           exit status 2 is a bad config, and 3 means that Kafka, the topic or the store cannot be used.'
         runbook_url: |-
-          {{ $this := printf "namespace=%q,monitor=%q" $labels.namespace $labels.monitor -}}
-          {{ with printf "stream_psi:last_seen_timestamp_seconds{%s} > 0" $this | query -}}
+          {{ with printf "stream_psi:last_seen_timestamp_seconds{namespace=%+q,monitor=%+q} > 0" $labels.namespace $labels.monitor | query -}}
           {{ with sortByLabel "instance" . | first -}}
-          {{ or .Labels.page_url (print "http://" .Labels.instance) }}{{ end -}}
+          {{ or .Labels.page_url (print "http://" .Labels.instance) | reReplaceAll "/$" "" }}{{ end -}}
           {{ else }}http://127.0.0.1:8799{{ end }}/runbook#streampsidown
     - alert: StreamPsiNotScraped
       expr: (absent(stream_psi:down) or vector(0)) > 0
@@ -162,15 +250,17 @@ spec:
         description: No model is being watched. Check that stream-psi runs, that Prometheus lists it as a healthy
           target, and that Prometheus has loaded the stream-psi rules.
         runbook_url: |-
-          {{ $this := printf "namespace=%q,monitor=%q" $labels.namespace $labels.monitor -}}
-          {{ with printf "stream_psi:last_seen_timestamp_seconds{%s} > 0" $this | query -}}
+          {{ with printf "stream_psi:last_seen_timestamp_seconds{namespace=%+q,monitor=%+q} > 0" $labels.namespace $labels.monitor | query -}}
           {{ with sortByLabel "instance" . | first -}}
-          {{ or .Labels.page_url (print "http://" .Labels.instance) }}{{ end -}}
+          {{ or .Labels.page_url (print "http://" .Labels.instance) | reReplaceAll "/$" "" }}{{ end -}}
           {{ else }}http://127.0.0.1:8799{{ end }}/runbook#streampsinotscraped
     - alert: StreamPsiLagging
       expr: |-
         (max_over_time(
           (stream_psi:lagging * (sum_over_time(stream_psi:lagging[15m]) >= bool 11))[10m:30s]
+        )
+        * on (namespace, monitor) group_right () (
+          stream_psi:monitor_info > 0 or on (namespace, monitor) group by (namespace, monitor) (stream_psi:down)
         )) > 0
       for: 0s
       labels:
@@ -180,33 +270,17 @@ spec:
         description: Its drift is unknown until it catches up. Its live page and its log give the cause, if it cannot
           reach Kafka or the store.
         runbook_url: |-
-          {{ $this := printf "namespace=%q,monitor=%q" $labels.namespace $labels.monitor -}}
-          {{ with printf "stream_psi:last_seen_timestamp_seconds{%s} > 0" $this | query -}}
+          {{ with printf "stream_psi:last_seen_timestamp_seconds{namespace=%+q,monitor=%+q} > 0" $labels.namespace $labels.monitor | query -}}
           {{ with sortByLabel "instance" . | first -}}
-          {{ or .Labels.page_url (print "http://" .Labels.instance) }}{{ end -}}
+          {{ or .Labels.page_url (print "http://" .Labels.instance) | reReplaceAll "/$" "" }}{{ end -}}
           {{ else }}http://127.0.0.1:8799{{ end }}/runbook#streampsilagging
-    - alert: StreamPsiNoTraffic
-      expr: |-
-        (max_over_time(
-          (stream_psi:no_traffic * (sum_over_time(stream_psi:no_traffic[15m]) >= bool 11))[10m:30s]
-        )) > 0
-      for: 0s
-      labels:
-        severity: warning
-      annotations:
-        summary: Monitor {{ $labels.monitor }} gets too few events
-        description: A window is empty, or none has enough events for a PSI. Check the producer, and whether messages
-          are being filtered or rejected.
-        runbook_url: |-
-          {{ $this := printf "namespace=%q,monitor=%q" $labels.namespace $labels.monitor -}}
-          {{ with printf "stream_psi:last_seen_timestamp_seconds{%s} > 0" $this | query -}}
-          {{ with sortByLabel "instance" . | first -}}
-          {{ or .Labels.page_url (print "http://" .Labels.instance) }}{{ end -}}
-          {{ else }}http://127.0.0.1:8799{{ end }}/runbook#streampsinotraffic
     - alert: StreamPsiRejecting
       expr: |-
         (max_over_time(
           (stream_psi:rejecting * (sum_over_time(stream_psi:rejecting[15m]) >= bool 11))[10m:30s]
+        )
+        * on (namespace, monitor) group_right () (
+          stream_psi:monitor_info > 0 or on (namespace, monitor) group by (namespace, monitor) (stream_psi:down)
         )) > 0
       for: 0s
       labels:
@@ -216,10 +290,9 @@ spec:
         description: PSI leaves those messages out, so it may be biased. `stream-psi check CONFIG` samples the topic
           and says what does not fit.
         runbook_url: |-
-          {{ $this := printf "namespace=%q,monitor=%q" $labels.namespace $labels.monitor -}}
-          {{ with printf "stream_psi:last_seen_timestamp_seconds{%s} > 0" $this | query -}}
+          {{ with printf "stream_psi:last_seen_timestamp_seconds{namespace=%+q,monitor=%+q} > 0" $labels.namespace $labels.monitor | query -}}
           {{ with sortByLabel "instance" . | first -}}
-          {{ or .Labels.page_url (print "http://" .Labels.instance) }}{{ end -}}
+          {{ or .Labels.page_url (print "http://" .Labels.instance) | reReplaceAll "/$" "" }}{{ end -}}
           {{ else }}http://127.0.0.1:8799{{ end }}/runbook#streampsirejecting
     - alert: StreamPsiReloadFailed
       expr: (1 - min by (namespace, job) (stream_psi_config_last_reload_successful)) > 0
@@ -231,8 +304,7 @@ spec:
         description: It still runs the last good config, and may fail at its next restart. Its log says what is
           wrong.
         runbook_url: |-
-          {{ $this := printf "namespace=%q,job=%q" $labels.namespace $labels.job -}}
-          {{ with printf "stream_psi:last_seen_timestamp_seconds{%s} > 0" $this | query -}}
+          {{ with printf "stream_psi:last_seen_timestamp_seconds{namespace=%+q,job=%+q} > 0" $labels.namespace $labels.job | query -}}
           {{ with sortByLabel "instance" . | first -}}
-          {{ or .Labels.page_url (print "http://" .Labels.instance) }}{{ end -}}
+          {{ or .Labels.page_url (print "http://" .Labels.instance) | reReplaceAll "/$" "" }}{{ end -}}
           {{ else }}http://127.0.0.1:8799{{ end }}/runbook#streampsireloadfailed
