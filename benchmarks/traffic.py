@@ -1,11 +1,12 @@
-"""Real and seeded traffic for the measurement of alerts, and faults to plant in it. Each frame has times in `at`."""
+"""Real traffic for the measurement of alerts, and faults to plant in it. Each frame has times in `at`."""
 
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-DAY, HOUR = pd.Timedelta(days=1), pd.Timedelta(hours=1)
+from tests.support.alerting import HOUR
+
 FAULT_LENGTH = 12 * HOUR
 
 
@@ -24,7 +25,7 @@ def flights(folder: Path) -> pd.DataFrame:
 
 
 def bike_rides(folder: Path) -> pd.DataFrame:
-    """An event for each ride of 2012, at a seeded time in its hour. The share of `casual` riders has a strong cycle."""
+    """An event for each ride, at a seeded time in its hour. The share of `casual` riders has a strong cycle."""
     hours = pd.read_csv(folder / "bike_hour.csv.gz")
     starts = pd.to_datetime(hours["dteday"], format="%m/%d/%y") + hours["hr"] * HOUR
     counts = hours[["casual", "registered"]].to_numpy().ravel()
@@ -49,13 +50,6 @@ def credit_rows(folder: Path, at: pd.Series, seed: int) -> pd.DataFrame:
     """Rows of the Taiwan data, drawn with replacement, at the given times."""
     rows = pd.read_csv(folder / "taiwan_credit_default.csv.gz").iloc[:, 1:-1]
     return rows.sample(len(at), replace=True, random_state=seed, ignore_index=True).assign(at=at.to_numpy())
-
-
-def steady(days: int, per_day: int, features: int, seed: int) -> pd.DataFrame:
-    """Independent normal features at independent times."""
-    rng, size = np.random.default_rng(seed), days * per_day
-    at = pd.Timestamp("2025-01-01") + pd.to_timedelta(np.sort(rng.integers(0, days * 86_400, size)), "s")
-    return pd.DataFrame({f"x{index}": rng.normal(size=size) for index in range(features)}).assign(at=at)
 
 
 def with_fault(frame: pd.DataFrame, fault: str, feature: str | None, starts, rng) -> pd.DataFrame:

@@ -19,16 +19,16 @@ OUT_OF_RANGE, DISTRIBUTION = -2, -1
 
 # Alerts look at every feature all year, so chance must be far less likely than for one look at one feature.
 _DRIFT_P_VALUE = 1e-8
-_BAD_SHARE_G, _JUMP_G = 27, 30
+_BAD_SHARE_G, _JUMP_G = 24, 30
 # How far a share must move, and how much of the change in the distribution a jump must be.
-_BAD_SHARE_RISE, _JUMP_MOVE, _BRIEF_JUMP_MOVE, _JUMP_PART = 0.02, 0.03, 0.05, 0.6
+_BAD_SHARE_RISE, _JUMP_MOVE, _BRIEF_JUMP_MOVE, _JUMP_PART, _END_JUMP_PART = 0.02, 0.03, 0.05, 0.6, 0.8
 # Real events come in clumps, which a span of under a day evens out only with this many events, or as many a bin.
 _JUMP_EVENTS, _EVENTS_PER_BIN = 400, 10
 # A change must be this many standard deviations of the spread between days. Under half of that, it is over.
 _DEVIATIONS = 5
 # It must also go twice as far as any earlier day went.
-_PRECEDENT = 0.5
-# A part of a day must differ from what is usual by this many times the threshold. A whole day needs no more than it.
+_PRECEDENT, _PRECEDENT_Z = 0.5, 1
+# A part of a day must differ from what is usual by this many times the threshold, and a standard error.
 _PART_OF_A_DAY = 1.5
 # An alert ends this many standard errors under its level, and PSI's level is this part of the threshold.
 _KNOWN_Z, _HYSTERESIS = 3, 0.8
@@ -50,6 +50,11 @@ class Differences:
     psi: Floats
     g: Floats
     distance: Floats
+
+    @property
+    def error(self) -> Floats:
+        """The standard error of each PSI, from the variance of a noncentral chi-square."""
+        return np.sqrt(2 * self.dof + 4 * self.distance[:, DISTRIBUTION] ** 2 * self.size) / self.size
 
 
 def may_differ(counts: Ints, shares: Floats) -> Mask:
@@ -78,6 +83,7 @@ class Checks:
         self._telling = self.bad[:bins] | self.many_bins
         if isinstance(feature.bins, NumericBins):
             self._telling[[0, feature.bins.intervals - 1]] = False
+        self._jump_part = np.where(np.append(self._telling, True), _JUMP_PART, _END_JUMP_PART)
         # One cell's own PSI must be a quarter of the threshold. A keener threshold does not lower that.
         self._least_h = np.sqrt(max(self.thresholds.moderate, Thresholds.moderate) / 4)
 
@@ -113,7 +119,7 @@ class Checks:
         rose = (moved >= np.where(brief, _BRIEF_JUMP_MOVE, _JUMP_MOVE)[:, None]) & (
             found.events >= _JUMP_EVENTS
         )[:, None]
-        alone = found.g[:, :-1] >= _JUMP_PART * (found.g[:, DISTRIBUTION] - found.dof)[:, None]
+        alone = found.g[:, :-1] >= self._jump_part * (found.g[:, DISTRIBUTION] - found.dof)[:, None]
         jump = ~self.bad[:-1] & (rose | vanished) & (cells > _JUMP_G) & alone
 
         # In a short span, sampling and small bins that are empty for a while inflate PSI. They do not inflate G.
@@ -121,17 +127,18 @@ class Checks:
         psi = np.where(spans.long | spans.batch, found.psi, np.minimum(found.psi, excess))
         evened = (spans.length_ms >= DAY_MS) | (found.events >= _EVENTS_PER_BIN * found.dof) | (psi >= 1)
         limits = _chi_square_limits(len(self.bad), _DRIFT_P_VALUE)[found.dof]
-        least = self.thresholds.moderate * np.where(is_usual & (spans.length_ms < DAY_MS), _PART_OF_A_DAY, 1)
+        least = np.full(len(spans), self.thresholds.moderate)
+        if is_usual:
+            least = least * np.where(spans.length_ms < DAY_MS, _PART_OF_A_DAY, 1) + found.error
         drift = (psi >= least) & (g[:, DISTRIBUTION] > limits) & evened
         return np.column_stack([large & (bad | jump), drift])
 
     def cell_is_under(self, found: Differences, cell: Indices, level: Floats) -> Mask:
         """Whether each span's `cell` has surely moved less than would fail it, or than a higher `level` of distance."""
         spans, bad = np.arange(len(cell)), self.bad[cell]
-        expected, h = np.minimum(found.reference.shares[spans, cell], 1), found.distance[spans, cell]
-        least = _h(np.minimum(expected + _BAD_SHARE_RISE, 1), expected)
+        h = found.distance[spans, cell]
         ordinary = _DEVIATIONS / 2 * np.sqrt(found.reference.spread[spans, cell])
-        bound = np.maximum(np.maximum(level, ordinary), np.maximum(least * bad, self._least_h))
+        bound = np.maximum(np.maximum(level, ordinary), self._least_h)
         return np.asarray((bound - np.where(bad, h, np.abs(h))) * np.sqrt(found.size) > _KNOWN_Z)
 
     def cell_has_left(self, found: Differences, cell: Indices, share: Floats) -> Mask:
@@ -164,15 +171,21 @@ def has_precedent(counts: Ints, expected: Floats, earlier: Ints) -> Mask:
     """`found[span, check]`: whether one of `earlier[span, day, cell]` went half as far from `expected`, the same way.
 
     For the distribution, that is the projection of the day's change onto the span's, in the chi-square metric.
-    A day with under half of the span's events is too noisy to be a precedent.
+    Each day's change is first shrunk by what sampling may have added, so that a thin day is seldom a precedent.
     """
-    events, sizes = counts[:, :-1].sum(axis=1, keepdims=True), earlier[..., :-1].sum(axis=2)
-    change = counts / np.maximum(events, 1) - expected
-    then = (earlier / np.maximum(sizes, 1)[..., None] - expected[:, None]) * (2 * sizes >= events)[..., None]
-    cells = (then * change[:, None]).max(axis=1) >= _PRECEDENT * change**2
+    change = counts / np.maximum(counts[:, :-1].sum(axis=1, keepdims=True), 1) - expected
+    sizes = earlier[..., :-1].sum(axis=2)
+    then = earlier / np.maximum(sizes, 1)[..., None] - expected[:, None]
+    error = _PRECEDENT_Z / np.sqrt(np.maximum(sizes, 1e-12))
+    variance = (expected + change / 2) * (1 - expected - change / 2)
+    by_cell = then * np.sign(change)[:, None] - error[..., None] * np.sqrt(np.abs(variance))[:, None]
     direction = (change / np.maximum(change + 2 * expected, 1e-12))[:, :-1]
-    furthest = np.einsum("sdb,sb->sd", then[..., :-1], direction).max(axis=1)
-    return np.column_stack([cells, furthest >= _PRECEDENT * (direction * change[:, :-1]).sum(axis=1)])
+    projected = np.einsum("sdb,sb->sd", then[..., :-1], direction)
+    projected -= error * np.sqrt((direction**2 * variance[:, :-1]).sum(axis=1))[:, None]
+    furthest = np.column_stack([by_cell.max(axis=1), projected.max(axis=1)])
+    return furthest >= _PRECEDENT * np.column_stack(
+        [np.abs(change), (direction * change[:, :-1]).sum(axis=1)]
+    )
 
 
 def _h(actual: Floats, expected: Floats) -> Floats:

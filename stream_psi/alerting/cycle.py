@@ -89,7 +89,9 @@ def _in_alert(episodes: Iterable[Episode], at_ms: Ints, start_ms: Ints, end_ms: 
     for episode in episodes:
         counts_as_usual = (episode.end_ms <= at_ms) & (at_ms < episode.usual_until_ms)
         known = (episode.start_ms <= at_ms) & ~counts_as_usual
-        found |= known & (start_ms < episode.end_ms) & (end_ms > episode.since_ms)
+        # A change may have begun before it was seen. While its alert stands, the day before must not vouch for it.
+        since_ms = episode.since_ms - DAY_MS * (at_ms < episode.end_ms)
+        found |= known & (start_ms < episode.end_ms) & (end_ms > since_ms)
     return found
 
 

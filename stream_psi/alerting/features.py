@@ -118,7 +118,7 @@ class _Tracker:
         cell, span = int(by_cell.argmax()), findings.spans[np.array([best])]
         alert = Alert(
             "drift" if drift else "quality",
-            int(span.start_ms[0] - span.length_ms[0] * span.brief[0]),
+            int(span.start_ms[0] - span.lead_ms[0]),
             int(span.at_ms[0]),
             feature_summary(self._judge.feature, watch.segment, findings, best, cell),
             watch.feature,
@@ -158,7 +158,9 @@ def _escalated(old: Standing, new: Standing) -> Standing:
     """Keeps when the alert began, its worst kind and band, and the shortest span that has shown the change."""
     kind = old.alert.kind if new.alert.kind == "quality" else new.alert.kind
     band = max(old.alert.band, new.alert.band, key=_BANDS.index)
-    latest = old if (kind, band) == (old.alert.kind, old.alert.band) else new
+    latest = (
+        new if (kind, band) == (new.alert.kind, new.alert.band) != (old.alert.kind, old.alert.band) else old
+    )
     return replace(
         latest,
         alert=replace(old.alert, kind=kind, band=band, summary=latest.alert.summary),

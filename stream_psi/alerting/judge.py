@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 
@@ -75,10 +76,6 @@ class Judge:
         at, failed = self._unusual(spans, counts)
         if not len(at):
             return None
-        # A brief span counts only if the one before it was unusual too, so that a blip pages nobody.
-        if len(brief := np.flatnonzero(spans.brief[at])):
-            before = spans[at[brief]].preceding(spans.length_ms[at[brief]])
-            failed[np.delete(brief, self._unusual(before, before.counts(self.series))[0])] = False
         if len(long := np.flatnonzero(spans.long[at])):
             failed[long] &= self._failed_without_ended_alerts(spans[at[long]], counts[at[long]])
         at, failed = at[failed.any(axis=1)], failed[failed.any(axis=1)]
@@ -88,8 +85,9 @@ class Judge:
         (reference, learning), baseline = self._usual(spans), self.baseline[spans.population]
         change = self.checks.differences(counts, reference.otherwise(baseline))
         baseline_psi, moved = self.checks.differences(counts, baseline).psi, failed[:, DISTRIBUTION]
-        # Less what sampling adds, so that a thin span does not turn a moderate drift severe.
-        psi = np.minimum(change.psi, baseline_psi) - change.dof / change.size
+        # In a short span, PSI must be severe beyond doubt. So many are judged that chance would lift one of them.
+        doubt = (change.dof / change.size + 3 * change.error) * ~(spans.long | spans.batch)
+        psi = np.minimum(change.psi, baseline_psi) - doubt
         band = moved * (1 + (psi >= self.checks.thresholds.severe))
         one_bin = moved & self.checks.one_bin_explains(change)
         return Findings(at, spans, failed, change, baseline_psi, band, one_bin, reference.size > 0, learning)
@@ -103,16 +101,18 @@ class Judge:
         figures = [(s.share, s.level, np.inf if s.drift_level is None else s.drift_level) for s in alerts]
         share, level, drift_level = np.array(figures)[spans.population].T
 
-        def is_like(reference: Reference, which: Indices) -> Mask:
-            found = self.checks.differences(counts[which], reference)
-            like = self.checks.cell_is_under(found, cell[which], level[which]) & (reference.size > 0)
-            like &= self.checks.cell_has_left(found, cell[which], share[which])
-            return like & self.checks.drift_is_under(found, drift_level[which])
+        def is_like(reference: Reference) -> Mask:
+            found, checks = self.checks.differences(counts, reference), self.checks
+            cell_is_back = checks.cell_is_under(found, cell, level) & checks.cell_has_left(found, cell, share)
+            return cell_is_back & checks.drift_is_under(found, drift_level)
 
-        back = is_like(self.baseline[spans.population], np.arange(len(spans)))
-        if len(rest := np.flatnonzero(~back & (spans.at_ms - since_ms < WEEK_MS))):
-            back[rest] = is_like(self._usual(spans[rest])[0], rest)
-        return back
+        # A part of the cycle may hide a drift. So the baseline is asked only of a whole day or, where nothing is
+        # usual yet, of a span as long as the alert.
+        reference, age_ms = self._usual(spans)[0], spans.start_ms - since_ms
+        ask_usual = (reference.size > 0) & (spans.at_ms - since_ms < WEEK_MS)
+        ask_baseline = spans.length_ms >= np.where(ask_usual, DAY_MS, np.minimum(age_ms, DAY_MS))
+        back = (ask_usual & is_like(reference)) | (ask_baseline & is_like(self.baseline[spans.population]))
+        return np.asarray(back)
 
     def others_are_calm(self, findings: Findings, which: Indices) -> Mask:
         """For some findings in segments, whether all other segments together are known not to share the change."""
@@ -156,13 +156,18 @@ class Judge:
         failed[:, DISTRIBUTION] &= off_baseline
         # Three days hold much of a week's cycle, but not all of it, so they wait until a week has been seen.
         failed[learning & (spans.length_ms > DAY_MS)] = False
+        # A brief span counts only if the change had begun before it, so that a blip pages nobody.
+        if len(brief := np.flatnonzero(failed.any(axis=1) & spans.brief)):
+            before = spans[brief].preceding(spans.lead_ms[brief]).counts(self.series)
+            expected = reference[brief].otherwise(self.baseline[spans.population[brief]]).shares
+            failed[brief] &= has_precedent(counts[brief], expected, before[:, None])
         # The hours before and after allow for a job that runs late, or for a clock change that is not set.
         # The very minutes allow for a job that runs in each hour.
-        for step_ms, shift_ms in ((HOUR_MS, 0), (HOUR_MS, -HOUR_MS), (HOUR_MS, HOUR_MS), (MINUTE_MS, 0)):
+        for step_ms, shift_ms in product((HOUR_MS, MINUTE_MS), (0, -HOUR_MS, HOUR_MS)):
             if len(left := np.flatnonzero(failed.any(axis=1) & seen & (spans.step_ms <= step_ms))):
                 days, earlier, row = self._earlier(spans[left], step_ms, shift_ms)
                 failed[left] &= ~has_precedent(counts[left], reference.shares[left], earlier[row])
-                if step_ms == MINUTE_MS:
+                if step_ms == MINUTE_MS and not shift_ms:
                     exact = usual(earlier, days.weekdays, days.weekday)[row]
                     failed[left] &= (
                         self._failed(spans[left], counts[left], exact) | (exact.size == 0)[:, None]

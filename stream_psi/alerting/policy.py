@@ -57,7 +57,7 @@ class Policy:
     def steps(self) -> dict[int, int]:
         """For each step that the source must have, how far back from `until_ms` its panes are asked for."""
         steps = {
-            MINUTE_MS: WEEK_MS + 5 * HOUR_MS,
+            MINUTE_MS: WEEK_MS + 8 * HOUR_MS,
             HOUR_MS: max(DAYS_BACK * DAY_MS + WEEK_MS, *self.long_spans_ms) + 4 * HOUR_MS,
         }
         if window := self.batch_window:

@@ -19,6 +19,7 @@ _MINUTE_SPANS = (
     (15 * MINUTE_MS, 5 * MINUTE_MS),
     (HOUR_MS, 15 * MINUTE_MS),
     (2 * HOUR_MS, 15 * MINUTE_MS),
+    (4 * HOUR_MS, 15 * MINUTE_MS),
 )
 _HOUR_SPANS = tuple((hours * HOUR_MS, HOUR_MS) for hours in (3, 6, 12, 24, 72))
 # Traffic comes in bursts if no more than this share of the last week's hours had events.
@@ -73,6 +74,11 @@ class Spans:
     def brief(self) -> Mask:
         """Whether each is under an hour."""
         return self.length_ms < HOUR_MS
+
+    @property
+    def lead_ms(self) -> Ints:
+        """How long before each a change must have begun: half of a brief span, in whole minutes, and otherwise 0."""
+        return self.brief * (self.length_ms // (2 * MINUTE_MS) * MINUTE_MS)
 
     def preceding(self, length_ms: Ints | int) -> Self:
         """The stretch of that length before each span, judged at the same moment."""

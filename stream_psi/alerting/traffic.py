@@ -129,7 +129,7 @@ def _usual_volume(policy: Policy, traffic: Series, spans: Spans, watch: Watch, s
     shifted = np.where(traffic.is_read(step_ms, starts, ends), counts, counts[0]).min(axis=0)
     total, floors = np.zeros(used.shape), np.full(used.shape, np.inf)
     total[used], floors[used] = counts[0], np.minimum(_LOW * counts[0], _LOW_IF_SHIFTED * shifted)
-    seen = used.any(axis=1)
+    seen = np.asarray(used.any(axis=1))
     mean, floor = total.sum(axis=1) / np.maximum(used.sum(axis=1), 1), np.where(seen, floors.min(axis=1), 0)
     return _UsualVolume(
         mean[row], floor[row], seen[row], np.asarray(alike.any(axis=1))[row], days.learning[row]

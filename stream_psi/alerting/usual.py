@@ -8,8 +8,8 @@ import numpy as np
 from stream_psi.alerting.cycle import SATURDAY
 from stream_psi.events.columns import Floats, Indices, Ints, Mask
 
-# Two ways to sort the days of the week into kinds: all alike, or working days and the weekend.
-_KINDS = (np.zeros(7, int), (np.arange(7) >= SATURDAY).astype(int))
+# Three ways to sort the days of the week into kinds: all alike, working days and weekend, and each by itself.
+_KINDS = (np.zeros(7, int), (np.arange(7) >= SATURDAY).astype(int), np.arange(7))
 # Kinds are told apart only if this many days are left over to say how much days of one kind differ.
 _LEAST_SPARE_DAYS = 3
 
@@ -60,7 +60,7 @@ def usual(counts: Ints, weekdays: Ints, today: Ints) -> Reference:
     days, events = (sizes > 0).sum(axis=1), np.maximum(sizes.sum(axis=1), 1)
     overall = by_day.sum(axis=1) / events[:, None]
     dof = np.maximum((overall[:, :-1] > 0).sum(axis=1) - 1, 1)
-    squares = np.einsum("sdc,sdc,sd->sc", by_day, by_day, 1 / np.maximum(sizes, 1))
+    squares = by_day**2 / np.maximum(sizes, 1)[..., None]
 
     best = np.full(len(counts), np.inf)
     pool, chi_square, spare_days = np.zeros_like(overall), np.zeros_like(overall), np.zeros(len(counts))
@@ -69,12 +69,19 @@ def usual(counts: Ints, weekdays: Ints, today: Ints) -> Reference:
         member = (kinds[weekdays][:, None, :] == np.arange(kinds.max() + 1)[:, None]) & (sizes > 0)[
             :, None, :
         ]
-        pooled = member.astype(np.float64) @ by_day
-        pooled_sizes = pooled[..., :-1].sum(axis=2)
-        within = squares - np.einsum("skc,skc,sk->sc", pooled, pooled, 1 / np.maximum(pooled_sizes, 1))
-        spare = days - (pooled_sizes > 0).sum(axis=1)
+        pooled, kind_days = member.astype(np.float64) @ by_day, member.sum(axis=2)
+        like_today = kind_days[spans, kinds[today]]
+        # The spread is that of today's kind alone, if it has days enough. Otherwise all kinds contribute.
+        counted = (np.arange(kinds.max() + 1) == kinds[today][:, None]) | (like_today <= _LEAST_SPARE_DAYS)[
+            :, None
+        ]
+        explained = np.einsum(
+            "skc,skc,sk->sc", pooled, pooled, counted / np.maximum(pooled[..., :-1].sum(axis=2), 1)
+        )
+        counted_days = (member & counted[..., None]).any(axis=1)
+        within = np.einsum("sdc,sd->sc", squares, counted_days.astype(np.float64)) - explained
+        spare = (np.maximum(kind_days - 1, 0) * counted).sum(axis=1)
         by_cell = within / np.maximum(overall, 1e-12) / np.maximum(spare, 1)[:, None]
-        like_today = member[spans, kinds[today]].sum(axis=1)
         error = np.maximum(by_cell[:, :-1].sum(axis=1) / dof, 1) * (1 + 1 / np.maximum(like_today, 1))
         # A finer sorting must be clearly better, so that rounding never decides.
         better = (

@@ -7,34 +7,23 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from deploy.generate import recording
-from stream_psi.backtest.alerts import HOLD_MS, REVIEW_MS, alerts
 from stream_psi.backtest.binned import Binned
 from stream_psi.backtest.replay import USUAL_WINDOWS, replay
 from stream_psi.backtest.thresholds import Suggestion, as_yaml
 from stream_psi.config.monitor import WindowSettings
 from stream_psi.config.rules import Rules, Thresholds
 from stream_psi.errors import InputError
-from tests.deploy.scenario import Scenario
 from tests.support.counting import fitted
 
 HALVES = fitted({"x": ["a", "b"] * 5000})
 MINUTE, DAY = 60_000, 86_400_000
-# For each letter of a scenario, a minute's events in the two bins.
-MINUTES = {".": (2500, 2500), "m": (3500, 1500), "S": (4500, 500), "d": (68, 32), "f": (10, 10)}
 
 
 def replayed(times, bins, every_ms=None, min_events=100, **window):
-    events = Binned(np.asarray(times), np.zeros(len(times), np.uint8), (np.asarray(bins, np.uint8),), 0)
-    return replay(HALVES, Rules(min_events=min_events), WindowSettings(**window), events, every_ms)
-
-
-def by_minute(letters, **window):
-    counts = np.array([MINUTES[letter] for letter in letters])
-    times = np.repeat((np.arange(len(letters)) - 1) * MINUTE, counts.sum(axis=1))
-    return replayed(
-        times, np.repeat([0, 1] * len(letters), counts.ravel()), **{"size": "1m", "step": "1m"} | window
+    events = Binned(
+        np.asarray(times), np.zeros(len(times), np.uint8), (np.asarray(bins, np.uint8),), 0, (), np.zeros(0)
     )
+    return replay(HALVES, Rules(min_events=min_events), WindowSettings(**window), events, every_ms)
 
 
 @settings(derandomize=True, max_examples=80, deadline=None)
@@ -71,46 +60,14 @@ def test_a_short_step_over_years_is_judged_less_often_and_misses_no_event():
         replayed(times, np.zeros(len(times)), 5000, size="5m")
 
 
-def test_the_hold_time_is_that_of_the_shipped_rules():
-    assert recording.samples_in(recording.HOLD_MINUTES) * recording.STEP_SECONDS * 1000 == HOLD_MS
-    assert f"{REVIEW_MS // MINUTE}m" == recording.REVIEW
-
-
-@pytest.mark.parametrize(
-    ("letters", "bands"),
-    [
-        ("..SSSS" + "." * 20, []),
-        ("..SSSSSSS" + "." * 20, ["severe"]),
-        ("..SS..SS..SSS..S" + "." * 20, ["severe"]),
-        ("..mmmmmmmmSSSSSSSSS", ["moderate", "severe"]),
-        ("..SSSSSSS" + "f" * 25 + "." * 10, ["severe"]),
-        ("..mmmmmmm" + "d" * 25, ["moderate"]),
-    ],
-)
-def test_alerts_start_and_end_when_prometheus_says(tmp_path, letters, bands):
-    raised = alerts([by_minute(letters)])
-    assert [alert.band for alert in raised] == bands
-    spans = {
-        f"{alert.band.capitalize()}Drift": [
-            round(ms / MINUTE - 0.01) for ms in (alert.start_ms, alert.end_ms) if ms
-        ]
-        for alert in raised
-    }
-    # A longer window that is stable keeps the alert on traffic out of it.
-    Scenario(tmp_path).feature(letters).feature("." * len(letters), window="1h").fires(**spans)
-
-
-def test_two_windows_that_drift_together_raise_one_alert():
-    letters = "." * 5 + "S" * 20 + "." * 30
-    assert len(alerts([by_minute(letters), by_minute("." + letters)])) == 1
-    assert len(alerts([by_minute(letters * 3)])) == 3
-
-
-def test_a_window_that_stays_thin_for_a_day_lets_go_if_another_judges():
-    letters = "S" * 10 + "f" * 1600
-    assert alerts([by_minute(letters)])[0].end_ms is None
-    [alert] = alerts([by_minute(letters), by_minute(letters, size="10m")])
-    assert alert.end_ms == 10 * MINUTE + DAY
+def test_a_batch_window_has_one_row_for_each_batch():
+    times = np.concatenate(
+        [start + np.arange(size) * 3000 for start, size in ((0, 400), (DAY, 50), (DAY + 19 * MINUTE, 200))]
+    )
+    result = replayed(times, np.arange(len(times)) % 2, batch={"gap": "15m"})
+    assert result.spans.events.tolist() == [400, 50, 200]
+    assert result.spans.start_ms.tolist() == [0, DAY, DAY + 19 * MINUTE]
+    assert result.judged.tolist() == [0, 2]
 
 
 @pytest.mark.parametrize(

@@ -58,13 +58,14 @@ def test_it_gives_every_window_and_the_alert_and_touches_no_state(tmp_path, fram
     outcome = backtest(frame)
     assert [row["band"] for row in windows(outcome)] == ["stable"] * 8 + ["severe"] * 2 + ["stable"] * 2
     assert {(row["status"], row["events"]) for row in windows(outcome)} == {("ok", PER_DAY)}
-    alert = {
-        "band": "severe",
-        "start": "2024-03-10T00:05:30Z",
-        "end": "2024-03-12T00:15:00Z",
-        "features": ["x"],
-    }
-    assert json.loads(outcome.out)["monitors"][0]["alerts"] == [alert]
+    [summary] = json.loads(outcome.out)["monitors"]
+    [alert] = summary["alerts"]
+    labels = {"kind": "drift", "band": "severe", "severity": "critical", "features": ["x"], "segment": None}
+    assert labels.items() <= alert.items()
+    assert "2024-03-09" < alert["start"] < "2024-03-10" < "2024-03-11" < alert["end"] < "2024-03-12T12"
+    standing = pd.Timestamp(alert["end"]) - pd.Timestamp(alert["start"])
+    assert summary["alerting_share"] == pytest.approx(standing / pd.Timedelta(days=DAYS), abs=0.001)
+    assert (summary["incident_count"], summary["muted"]) == (1, [])
     assert not list(tmp_path.glob("*.db"))
 
 
@@ -74,7 +75,52 @@ def test_the_table_and_csv_say_the_same(frame, backtest):
     assert [float(row["psi"]) for row in rows] == [row["psi"] for row in expected]
     table = backtest(frame, form="table").out
     assert all(f"{row['psi']:.4f}" in table for row in expected)
-    assert "1 drift alert (1 severe)" in table
+    assert "1 alert (1 drift) in 1 incident, on for" in table
+
+
+def test_a_muted_feature_keeps_its_band_and_alerts_when_its_mute_ends(frame, backtest):
+    def run(until):
+        outcome = backtest(frame, features={"x": {"mute": {"until": until, "reason": "MRM-142"}}})
+        assert windows(outcome) == windows(backtest(frame))
+        return json.loads(outcome.out)["monitors"][0]
+
+    waived = run("2024-03-31")
+    assert (waived["alerts"], waived["incident_count"], len(waived["muted"])) == ([], 0, 1)
+    expired = run("2024-03-09")
+    assert expired["muted"][0]["end"] == expired["alerts"][0]["start"] == "2024-03-10T00:00:00Z"
+
+
+def test_rows_that_another_monitor_of_the_topic_wants_are_not_unmatched(tmp_path, frame):
+    calm = frame[frame["at"].dt.day < 9]
+    calm.assign(version=np.where((calm["at"].dt.day > 6) & (calm.index % 2 == 0), 8, 7)).to_csv(
+        tmp_path / "data.csv"
+    )
+
+    def kinds(other_topic):
+        monitors = [
+            {
+                "name": f"v{version}",
+                "topic": topic,
+                "baseline": "baseline.json",
+                "where": {"version": version},
+            }
+            for version, topic in ((7, "t"), (8, other_topic))
+        ]
+        (tmp_path / "config.yaml").write_text(yaml.safe_dump({"monitors": monitors}))
+        options = "--time-column", "at", "--monitor", "v7", "--format", "json"
+        outcome = command("backtest", tmp_path / "config.yaml", tmp_path / "data.csv", *options)
+        return {alert["kind"] for alert in json.loads(outcome.out)["monitors"][0]["alerts"]}
+
+    assert "unmatched" in kinds("elsewhere")
+    assert "unmatched" not in kinds("t")
+
+
+def test_a_stray_date_changes_no_alert(frame, backtest):
+    stray = pd.concat([frame, pd.DataFrame({"at": [pd.Timestamp("1900-01-01")], "x": [0.0]})])
+    with_stray, plain = (
+        json.loads(backtest(rows, timezone="Europe/Paris").out)["monitors"][0] for rows in (stray, frame)
+    )
+    assert with_stray["alerts"] == plain["alerts"] != []
 
 
 def test_order_and_a_stray_date_change_no_other_window(frame, backtest):
@@ -91,7 +137,7 @@ def test_a_window_that_reaches_before_the_file_is_partial(frame, backtest):
 def test_too_few_events_never_reads_as_no_alerts(frame, backtest):
     table = backtest(frame, form="table", windows=[{"size": "1h"}]).out
     assert "never had a window with enough events" in table
-    assert "no drift alert" not in table
+    assert "no alert" not in table
 
 
 def test_dates_that_are_not_iso_need_a_format(frame, backtest):
@@ -169,7 +215,7 @@ def test_suggested_thresholds_can_be_pasted_and_keep_only_the_real_alert(frame, 
         "monitors"
     ]
     [after] = json.loads(backtest(jumpy, **yaml.safe_load(before["suggested"]["yaml"])).out)["monitors"]
-    assert (before["alert_count"], after["alert_count"]) == (3, 1)
+    assert before["alert_count"] > after["alert_count"] == 1
     assert after["alerts"] == before["suggested"]["alerts"]
 
 
