@@ -34,7 +34,7 @@ def build(
 ) -> None:
     """Freeze bins and counts, from data or from a spec's published table."""
     from stream_psi.baselining.from_file import FitOptions, build_baseline
-    from stream_psi.reports.tables import print_overview
+    from stream_psi.reports.baseline_tables import print_overview
 
     options = files.file_options(encoding, delimiter, decimal, header_row, empty_rows, sheet)
     fit = FitOptions(spec, names_in(columns), bins)
@@ -50,7 +50,7 @@ def show(
     """Print a baseline's bins and counts."""
     from stream_psi.baseline.build import narrowed
     from stream_psi.baseline.file import load
-    from stream_psi.reports.tables import print_baseline
+    from stream_psi.reports.baseline_tables import print_baseline
 
     frozen = load(baseline)
     print_baseline(frozen, narrowed(frozen, names_in(columns)).features)

@@ -23,7 +23,7 @@ def from_history(
     from stream_psi.baselining.from_history import build_from_history
     from stream_psi.config.periods import period_of
     from stream_psi.events.times import zone
-    from stream_psi.reports.tables import print_overview
+    from stream_psi.reports.baseline_tables import print_overview
 
     period, notify = period_of(start, end, timezone), partial(typer.echo, err=True)
     baseline = build_from_history(config, monitor, period, zone(timezone), output, notify)

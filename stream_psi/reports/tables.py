@@ -1,11 +1,11 @@
-"""Baselines and comparisons as tables for a terminal."""
+"""A comparison as tables for a terminal."""
 
 from collections import Counter
 from collections.abc import Sequence
 
 from rich.text import Text
 
-from stream_psi.baseline.frozen import Feature, FrozenBaseline
+from stream_psi.baseline.frozen import FrozenBaseline
 from stream_psi.config.rules import DRIFTED, Rules
 from stream_psi.evaluator.results import Comparison, FeatureResult
 from stream_psi.figures import FIGURES, FIGURES_BY_NAME, ValueFormat
@@ -21,49 +21,6 @@ _FORMATS: dict[ValueFormat, str] = {
     "feature_units": ".4g",
     "text": "",
 }
-_BAR_CELLS = 20
-
-
-def print_overview(baseline: FrozenBaseline) -> None:
-    rows = [
-        (
-            feature.name,
-            feature.method,
-            str(feature.bins.missing),
-            _count(feature.whole.size),
-            f"{feature.whole.counts[feature.bins.missing] / sum(feature.whole.counts):.1%}",
-        )
-        for feature in baseline.features
-    ]
-    show(*_about(baseline), "", table_of(("Feature", "Method", ">Bins", ">Rows", ">Missing"), rows))
-
-
-def print_baseline(baseline: FrozenBaseline, features: Sequence[Feature]) -> None:
-    show(*_about(baseline))
-    for feature in features:
-        counts, rows = feature.whole.counts, []
-        total, most = sum(counts), max(counts)
-        for at, (label, count) in enumerate(zip(feature.bins.labels, counts, strict=True)):
-            points = [f"{feature.points[at]:g}" if at < len(feature.points) else ""] if feature.points else []
-            rows.append(
-                (
-                    label,
-                    _count(count),
-                    f"{count / total:.1%}",
-                    *points,
-                    "#" * round(_BAR_CELLS * count / most),
-                )
-            )
-        notes = [
-            feature.method,
-            f"{_count(feature.whole.size)} {'rows' if feature.whole.size == total else 'effective rows'}",
-        ]
-        notes += [f"from {feature.range[0]:.10g} to {feature.range[1]:.10g}"] if feature.range else []
-        notes += [f"density ({feature.grid.bandwidth})"] if feature.grid else []
-        heading = Text.assemble(plain(feature.name, "bold"), f": {', '.join(notes)}")
-        show(
-            "", heading, table_of(("Bin", ">Count", ">Share", *[">Points"] * bool(feature.points), ""), rows)
-        )
 
 
 def print_comparison(comparison: Comparison, baseline: FrozenBaseline, rules: Rules, by: Grain) -> None:
@@ -143,16 +100,5 @@ def _print_segments(results: Sequence[FeatureResult], column: str, *, every: boo
         show(table_of(("Feature", "Segment", ">Events", ">PSI", "Band"), rows))
 
 
-def _about(baseline: FrozenBaseline) -> list[Text]:
-    lines = [f"Baseline {baseline.hash}"]
-    if baseline.segments:
-        lines.append(f"Segments by {baseline.segments.column}: {', '.join(baseline.segments.labels)}")
-    return [plain(line) for line in lines]
-
-
 def _figure(value: float | None, form: str) -> str:
     return "" if value is None else format(value, form)
-
-
-def _count(count: float) -> str:
-    return f"{count:,.0f}" if float(count).is_integer() or count >= 100 else f"{count:.3g}"
