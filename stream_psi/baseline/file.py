@@ -11,7 +11,8 @@ from stream_psi.baseline.hashing import digest, whole_numbers
 from stream_psi.errors import InputError
 
 FORMAT = "stream-psi-baseline"
-VERSION = 1
+# Version 2 only adds optional keys, so a file of version 1 is read in the same way.
+VERSION = 2
 MAX_BYTES = 200_000_000
 
 
@@ -48,9 +49,9 @@ def load(path: Path) -> FrozenBaseline:
         raise InputError(f"{path} is not a baseline file, or is damaged ({error}). {rebuild}") from None
     if not isinstance(document, dict) or document.pop("format", None) != FORMAT:
         raise InputError(f"{path} is not a baseline file. Make one with `stream-psi baseline build`.")
-    if (version := document.pop("version", None)) != VERSION:
+    if (version := document.pop("version", None)) not in range(1, VERSION + 1):
         raise InputError(
-            f"{path} has format version {version!r}, and this release reads {VERSION}. Upgrade it."
+            f"{path} has format version {version!r}, and this release reads 1 to {VERSION}. Upgrade it."
         )
     if document.pop("sha256", None) != digest(document):
         raise InputError(f"{path} was changed after it was built: its hash does not match. {rebuild}")

@@ -6,6 +6,7 @@ import pytest
 from stream_psi.baseline.file import is_baseline_file, load, save
 from stream_psi.errors import InputError
 from tests.support.counting import fitted
+from tests.support.format_1 import DENSITY, STORED
 
 
 @pytest.fixture
@@ -36,7 +37,7 @@ def test_reformatting_the_file_changes_nothing(saved):
     ("old", "new", "message"),
     [
         ("[3, 4,", "[4, 3,", "hash does not match"),
-        ('"version": 1', '"version": 2', "format version 2"),
+        ('"version": 2', '"version": 3', "format version 3"),
         ("stream-psi-baseline", "other", "not a baseline file"),
         ("\n}\n", "", "damaged"),
     ],
@@ -46,3 +47,11 @@ def test_an_altered_file_is_refused(saved, old, new, message):
     path.write_bytes(path.read_bytes().replace(old.encode(), new.encode()))
     with pytest.raises(InputError, match=message):
         load(path)
+
+
+@pytest.mark.parametrize("path", [STORED / "baseline-1.json", DENSITY / "baseline.json"])
+def test_a_version_1_file_keeps_its_content_and_hash_when_saved_again(tmp_path, path):
+    save(load(path), tmp_path / "again.json")
+    assert json.loads((tmp_path / "again.json").read_bytes()) == json.loads(path.read_bytes()) | {
+        "version": 2
+    }
