@@ -189,7 +189,7 @@ class Baseline:
         rules = validate(DriftSettings, settings, "compare").rules()
         baseline = narrowed(self._frozen, _names(columns))
         comparison = compare_chunks(baseline, [read_frame(frame, baseline.columns)], rules)
-        return Result(comparison.events, comparison.features)
+        return Result(comparison.events, comparison.features, comparison.pairs)
 
 
 def _names(columns: Sequence[str] | None) -> list[str] | None:

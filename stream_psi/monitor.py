@@ -55,6 +55,7 @@ class Monitor:
 
         def source(block: Block) -> str:
             columns = [block.name, *([segments.column] if segments and block.kind == "feature" else [])]
+            columns += [] if block.other is None else [block.other]
             return digest([paths.get(column, column) for column in columns])[:20]
 
         return Layout(tuple(replace(block, source=source(block)) for block in self.baseline.layout.blocks))

@@ -1,6 +1,6 @@
 """Named blocks of counts, and how they are laid side by side in one array, `counts[cell]`.
 
-A block holds the counts of one thing, such as a feature's bins or its density grid. It is identified by its
+A block holds the counts of one thing, such as a feature's bins or a pair's table. It is identified by its
 own bins, so its counts stay readable whatever happens to the blocks around it.
 """
 
@@ -15,18 +15,20 @@ from stream_psi.baseline.hashing import digest
 from stream_psi.events.columns import Ints
 
 
-class Block(Struct, frozen=True, order=True, cache_hash=True):
+class Block(Struct, frozen=True, order=True, cache_hash=True, omit_defaults=True):
     """A run of `size` cells. The first cell is the number of events that were counted into the others.
 
     `bins_hash` covers everything that gives the cells their meaning, including `kind` and `name`.
     `source` is a hash of where the values are found in a message. A baseline's own blocks have none.
+    `name` is the feature's, and `other` that of a pair's second feature.
     """
 
     bins_hash: str
     source: str
-    kind: Literal["feature", "grid"]
+    kind: Literal["feature", "grid", "pair"]
     name: str
     size: int
+    other: str | None = None
 
 
 class Layout(Struct, frozen=True, dict=True, cache_hash=True, tag="blocks"):

@@ -21,6 +21,8 @@ def amended(spec: Spec, columns: Sequence[str] | None, bins: int | str | None) -
     changes: dict[str, object] = {} if bins is None else {"bins": bins}
     if columns is not None:
         changes["features"] = {name: (spec.features or {}).get(name) for name in columns}
+        if not isinstance(spec.pairs, str):
+            changes["pairs"] = [pair for pair in spec.pairs if set(pair) <= set(columns)]
     return validate(Spec, dict(spec) | changes, "Options")
 
 
@@ -28,19 +30,22 @@ def wanted_by(spec: Spec) -> Wanted:
     """Returns the columns that the spec names. A spec without `features` also uses all the other columns."""
     features = spec.features or {}
     wanted = {name: feature.numeric for name, feature in features.items() if feature.counts is None}
+    if spec.score:
+        wanted.setdefault(spec.score.feature, None)
     if spec.weight:
         wanted[spec.weight] = True
     return wanted | ({spec.segment_by: False} if spec.segment_by else {})
 
 
 def narrowed(baseline: FrozenBaseline, names: Sequence[str] | None) -> FrozenBaseline:
-    """Returns the baseline with only the named features, or all of it if `names` is None."""
+    """Returns the baseline with only the named features and their pairs, or all of it if `names` is None."""
     if names is None:
         return baseline
     if not names:
         raise InputError("Name at least one column.")
     check_features(baseline, names)
-    return replace(baseline, features=tuple(f for f in baseline.features if f.name in names))
+    pairs = tuple(pair for pair in baseline.pairs if pair.feature in names and pair.other in names)
+    return replace(baseline, features=tuple(f for f in baseline.features if f.name in names), pairs=pairs)
 
 
 def without(baseline: FrozenBaseline, names: Sequence[str]) -> FrozenBaseline:
@@ -49,9 +54,9 @@ def without(baseline: FrozenBaseline, names: Sequence[str]) -> FrozenBaseline:
     return narrowed(baseline, [feature.name for feature in baseline.features if feature.name not in names])
 
 
-def fit_with_warnings(columns: Columns, spec: Spec) -> Fitted:
+def fit_with_warnings(columns: Columns, spec: Spec, unpaired: Sequence[str] = ()) -> Fitted:
     """Fits a baseline, and warns of columns that were skipped or could not be wholly read."""
-    fitted = fit(columns, spec)
+    fitted = fit(columns, spec, unpaired)
     for name, reason in fitted.skipped.items():
         log.warning("Skipped column %r: %s.", name, reason)
     for feature in fitted.baseline.features:

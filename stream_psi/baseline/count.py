@@ -5,6 +5,7 @@ import numpy as np
 from stream_psi.baseline.bins import Bins, NumericBins
 from stream_psi.baseline.frozen import FrozenBaseline, Segments
 from stream_psi.baseline.grid import Grid
+from stream_psi.baseline.pairs import cross_table
 from stream_psi.events.columns import Column, Columns, Floats, Indices, Ints, as_numbers, length, take
 
 # So few rows at a time that the passes over them stay in the processor's cache.
@@ -17,7 +18,8 @@ def count(baseline: FrozenBaseline, columns: Columns, group: Indices | None = No
     `group[event]` is a number below `groups`, such as that of the event's pane. Without it, all are in group 0.
     """
     counts = np.zeros((groups, baseline.layout.size), np.int64)
-    slot: Indices | None = None if group is None or groups == 1 else group.astype(np.intp)
+    group = None if group is None or groups == 1 else group.astype(np.intp)
+    slot: Indices | None = group
     events = length(columns[baseline.features[0].name])
     counts[:, baseline.layout.bounds[:-1]] = (
         events if slot is None else np.bincount(slot, minlength=groups)[:, None]
@@ -25,11 +27,17 @@ def count(baseline: FrozenBaseline, columns: Columns, group: Indices | None = No
     if baseline.segments:
         segment = segment_of(baseline.segments, columns[baseline.segments.column])
         slot = segment if slot is None else slot * baseline.segment_count + segment
+    coarse: dict[str, Indices] = {}
     for feature, cells in zip(baseline.features, baseline.cells, strict=True):
         column = columns[feature.name]
-        add_counts(
+        placed = add_counts(
             cells.table(counts), cells.grid(counts), feature.bins, feature.limits, feature.grid, column, slot
         )
+        if feature.groups and events:
+            coarse[feature.name] = np.concatenate([feature.group_of_bin.take(part) for part in placed])
+    if baseline.pairs and events:
+        tables = [cross_table(coarse[p.feature], coarse[p.other], group, groups) for p in baseline.pairs]
+        counts[:, baseline.pair_cells] = np.stack(tables, axis=1)
     return counts
 
 
@@ -47,22 +55,25 @@ def add_counts(
     column: Column,
     slot: Indices | None,
     weights: Floats | None = None,
-) -> None:
+) -> list[Indices]:
     """Adds one feature's values to `table[group, segment, column]` and to `grid_counts[group, cell]`.
 
     The table's columns are the bins, and then the values outside `limits`. `slot[event]` is the event's
     group times the number of segments, plus its segment. Without it, all events are in slot 0.
+    Returns `bin[event]`, in the consecutive parts in which it was worked out.
     """
     groups, segments, width = table.shape
     slots, events = groups * segments, length(column)
     rows_at_once = max(events, 1)
     if isinstance(bins, NumericBins):
         column, rows_at_once = as_numbers(column), max(_ROWS_AT_ONCE, table.size + grid_counts.size)
+    placed_parts = []
     for start in range(0, events, rows_at_once):
         rows = slice(start, start + rows_at_once)
         part = take(column, rows)
         weight = None if weights is None else weights[rows]
         placed = bins.place(part)
+        placed_parts.append(placed)
         keys = placed if slot is None else slot[rows] * width + placed
         table += np.bincount(keys, weight, slots * width).reshape(table.shape)
         if not isinstance(bins, NumericBins):
@@ -76,3 +87,4 @@ def add_counts(
             group = keys[used].astype(np.intp) // (segments * width)
             added = grid.count(values[used], group, groups, None if weight is None else weight[used])
             grid_counts += added.astype(grid_counts.dtype)
+    return placed_parts

@@ -4,6 +4,7 @@ import heapq
 import math
 import zlib
 from collections import Counter
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,6 +15,8 @@ from stream_psi.baseline.count import add_counts, segment_of
 from stream_psi.baseline.edges import FITTERS, given_edges
 from stream_psi.baseline.frozen import Feature, FrozenBaseline, Sample, Segments
 from stream_psi.baseline.grid import Grid
+from stream_psi.baseline.pairing import with_pairs
+from stream_psi.baseline.score import with_score_means
 from stream_psi.baseline.spec import FeatureSpec, Spec
 from stream_psi.errors import InputError, suggestion
 from stream_psi.events.columns import (
@@ -51,7 +54,8 @@ class _Rows:
     sizes: list[float]
 
 
-def fit(columns: Columns, spec: Spec) -> Fitted:
+def fit(columns: Columns, spec: Spec, unpaired: Collection[str] = ()) -> Fitted:
+    """Fits a baseline. The features in `unpaired` are about to be dropped, so they are in no pair."""
     _check_columns(columns, spec)
     weights = None
     if spec.weight:
@@ -89,7 +93,8 @@ def fit(columns: Columns, spec: Spec) -> Fitted:
     if not features:
         reasons = "; ".join(f"{name}: {reason}" for name, reason in list(skipped.items())[:10])
         raise InputError(f"No column is left to monitor ({reasons}). Name the columns that you want.")
-    return Fitted(FrozenBaseline(tuple(features), segments), skipped)
+    baseline = with_pairs(FrozenBaseline(tuple(features), segments), columns, weights, spec, unpaired)
+    return Fitted(with_score_means(baseline, columns, weights, spec), skipped)
 
 
 def _check_columns(columns: Columns, spec: Spec) -> None:
@@ -101,7 +106,7 @@ def _check_columns(columns: Columns, spec: Spec) -> None:
         raise InputError(
             f"There is no data{wanted}. Give some, or use only features with published `counts`."
         )
-    for name in [*(needed or ()), spec.segment_by, spec.weight]:
+    for name in [*(needed or ()), spec.segment_by, spec.weight, spec.score_column]:
         if name is not None and name not in columns:
             raise InputError(f"The data has no column {name!r}.{suggestion(name, columns)}")
     if length(next(iter(columns.values()))) == 0:

@@ -10,7 +10,8 @@ from stream_psi.baseline.bins import Bins, CategoricalBins, NumericBins
 from stream_psi.baseline.blocks import Block, Layout
 from stream_psi.baseline.grid import Grid
 from stream_psi.baseline.hashing import digest
-from stream_psi.events.columns import Floats, Ints, margins
+from stream_psi.baseline.pairs import GROUPS, LEFT_OUT, Pair
+from stream_psi.events.columns import Floats, Indices, Ints, margins
 
 
 class Sample(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
@@ -27,7 +28,11 @@ class Sample(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True
 
 
 class Feature(Struct, frozen=True, dict=True, forbid_unknown_fields=True, omit_defaults=True):
-    """`segments` is empty without `segment_by`, and for a published table. `points` may stop short."""
+    """`segments` is empty without `segment_by`, and for a published table. `points` may stop short.
+
+    `groups[bin]` is the bin's row or column in the feature's pairs, if it is in any. `score_means[bin]` is the
+    mean score of the baseline's rows in the bin, if the spec named a score, and None where there were too few.
+    """
 
     name: str
     method: str
@@ -37,6 +42,8 @@ class Feature(Struct, frozen=True, dict=True, forbid_unknown_fields=True, omit_d
     range: tuple[float, float] | None = None
     points: tuple[float, ...] = ()
     grid: Grid | None = None
+    groups: tuple[int, ...] = ()
+    score_means: tuple[float | None, ...] = ()
 
     def __post_init__(self) -> None:
         for sample in (self.whole, *self.segments):
@@ -44,6 +51,14 @@ class Feature(Struct, frozen=True, dict=True, forbid_unknown_fields=True, omit_d
                 raise ValueError(f"{self.name} needs a count of zero or more for each bin")
         if sum(self.whole.counts) <= 0 or self.whole.size <= 0:
             raise ValueError(f"{self.name} has no counts")
+        if {len(self.groups), len(self.score_means)} - {0, len(self.bins.labels)}:
+            raise ValueError(f"{self.name} needs one of its `groups` and `score_means` for each bin")
+        if not all(0 <= group <= LEFT_OUT for group in self.groups):
+            raise ValueError(f"the `groups` of {self.name} must be from 0 to {LEFT_OUT}")
+
+    @cached_property
+    def group_of_bin(self) -> Indices:
+        return np.array(self.groups, np.uint8)
 
     @cached_property
     def expected(self) -> tuple[Floats, Floats]:
@@ -108,12 +123,19 @@ class FeatureCells:
 
 
 class FrozenBaseline(Struct, frozen=True, dict=True, forbid_unknown_fields=True, omit_defaults=True):
+    """`score` is the column that the features' `score_means` are of."""
+
     features: tuple[Feature, ...]
     segments: Segments | None = None
+    pairs: tuple[Pair, ...] = ()
+    score: str | None = None
 
     def __post_init__(self) -> None:
         if not 0 < len({feature.name for feature in self.features}) == len(self.features):
             raise ValueError("a baseline needs features, each with its own name")
+        grouped = {feature.name for feature in self.features if feature.groups}
+        if not all(grouped.issuperset(pair.names) for pair in self.pairs):
+            raise ValueError("a pair needs two features that have `groups`")
 
     @property
     def segment_count(self) -> int:
@@ -137,9 +159,28 @@ class FrozenBaseline(Struct, frozen=True, dict=True, forbid_unknown_fields=True,
         return tuple(blocks)
 
     @cached_property
+    def pair_blocks(self) -> tuple[Block, ...]:
+        """Each pair's block. After its number of events, it has the whole population's table."""
+        sides = {f.name: digest((f.name, f.bins, f.groups)) for f in self.features if f.groups}
+        return tuple(
+            Block(digest(("pair", GROUPS, sides[name], sides[other])), "", "pair", name, 1 + GROUPS**2, other)
+            for name, other in (pair.names for pair in self.pairs)
+        )
+
+    @cached_property
+    def pair_cells(self) -> Ints:
+        """`pair_cells[pair, group, group]` is where each cell of each pair's table is in `counts[cell]`."""
+        starts = np.array([self.layout.starts[block] for block in self.pair_blocks], np.int64)
+        return starts[:, None, None] + 1 + np.arange(GROUPS**2).reshape(GROUPS, GROUPS)
+
+    def pair_tables(self, counts: Ints) -> Ints:
+        """Returns `tables[..., pair, group, group]` from `counts[..., cell]`."""
+        return counts[..., self.pair_cells]
+
+    @cached_property
     def layout(self) -> Layout:
         """The layout of `counts[cell]`. It does not depend on the order of the features."""
-        return Layout.of(self.blocks)
+        return Layout.of((*self.blocks, *self.pair_blocks))
 
     @cached_property
     def cells(self) -> tuple[FeatureCells, ...]:
@@ -174,6 +215,6 @@ class FrozenBaseline(Struct, frozen=True, dict=True, forbid_unknown_fields=True,
 
     @cached_property
     def bins_hash(self) -> str:
-        """The hash of all the bins, in order, without their counts."""
+        """The hash of the features' and segments' bins, in order, without their counts."""
         features = [(f.name, f.bins, f.grid.frame if f.grid else None) for f in self.features]
         return digest((features, self.segments))

@@ -36,6 +36,27 @@ def _by_name(features: object) -> object:
     return features
 
 
+def _pairs(value: object) -> Literal["auto", "none"] | tuple[tuple[str, str], ...]:
+    if value == "auto" or value is True:
+        return "auto"
+    if value in ("none", None, False):
+        return "none"
+    if not isinstance(value, list | tuple) or not all(
+        isinstance(pair, list | tuple) and len(pair) == 2 for pair in value
+    ):
+        raise ValueError("expected auto, none, or a list of pairs such as [[income, limit]]")
+    pairs = tuple((str(feature), str(other)) for feature, other in value)
+    if any(feature == other for feature, other in pairs):
+        raise ValueError("a pair needs two different features")
+    if len(set(map(frozenset, pairs))) < len(pairs):
+        raise ValueError("a pair is listed twice")
+    return pairs
+
+
+def _score(value: object) -> object:
+    return {"feature": value} if isinstance(value, str) else value
+
+
 BinCount = Annotated[int | Literal["auto"], PlainValidator(_bin_count)]
 
 
@@ -110,6 +131,12 @@ class FeatureSpec(Section):
         return self
 
 
+class ScoreSpec(Section):
+    """`feature` is the column that holds the model's output."""
+
+    feature: str
+
+
 class Spec(Section):
     """Without `features`, every column is used but for identifiers and dates."""
 
@@ -120,13 +147,21 @@ class Spec(Section):
     segment_by: str | None = None
     max_segments: int = Field(default=10, ge=1, le=MAX_BINS)
     weight: str | None = None
+    pairs: Annotated[Literal["auto", "none"] | tuple[tuple[str, str], ...], PlainValidator(_pairs)] = "auto"
+    score: Annotated[ScoreSpec | None, BeforeValidator(_score)] = None
+
+    @property
+    def score_column(self) -> str | None:
+        return self.score.feature if self.score else None
 
     def columns(self) -> list[str] | None:
         """The columns that fitting reads. None means all, and an empty list that it needs no data."""
         if self.features is None:
             return None
         fitted = [name for name, feature in self.features.items() if feature.counts is None]
-        return list(dict.fromkeys([*fitted, *filter(None, (self.segment_by, self.weight))]))
+        return list(
+            dict.fromkeys([*fitted, *filter(None, (self.segment_by, self.weight, self.score_column))])
+        )
 
 
 def load_spec(path: Path) -> Spec:

@@ -40,14 +40,20 @@ class Reference:
     skipped: Mapping[str, str]
 
 
-def fit_file(data: Path | None, fit: FitOptions, options: FileOptions, progress_bar: ProgressBar) -> Fitted:
+def fit_file(
+    data: Path | None,
+    fit: FitOptions,
+    options: FileOptions,
+    progress_bar: ProgressBar,
+    unpaired: Sequence[str] = (),
+) -> Fitted:
     """Fits a baseline on a data file. A spec that gives every feature's counts needs no data."""
     spec = amended(load_spec(fit.spec_file) if fit.spec_file else Spec(), fit.columns, fit.bins)
     if data is None or spec.columns() == []:
         return fit_with_warnings({}, spec)
     with progress_bar(data) as progress:
         columns = read_whole(data, wanted_by(spec), options, progress, others=not spec.features)
-    return fit_with_warnings(columns, spec)
+    return fit_with_warnings(columns, spec, unpaired)
 
 
 def build_baseline(
@@ -62,7 +68,7 @@ def build_baseline(
     for source in (data, fit.spec_file):
         if source and source.exists() and output.exists() and source.samefile(output):
             raise InputError(f"Writing the baseline to {output} would destroy its own input. Change -o.")
-    fitted = fit_file(data, fit, options, progress_bar)
+    fitted = fit_file(data, fit, options, progress_bar, exclude)
     baseline = without(fitted.baseline, [name for name in exclude if name not in fitted.skipped])
     save(baseline, output)
     return baseline

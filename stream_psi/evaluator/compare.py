@@ -8,12 +8,14 @@ from msgspec.structs import replace
 
 from stream_psi.baseline.bins import NumericBins
 from stream_psi.baseline.frozen import Feature, FeatureCells, FrozenBaseline, Sample
-from stream_psi.config.rules import BANDS, Rules
+from stream_psi.config.rules import BANDS, DRIFTED, Rules
 from stream_psi.evaluator import movement
 from stream_psi.evaluator.density import density_psi
 from stream_psi.evaluator.distances import DISTANCES
+from stream_psi.evaluator.pair_results import compare_pairs
 from stream_psi.evaluator.psi import Measures, adjusted_psi, measure, noise_floor
 from stream_psi.evaluator.results import BinResult, Comparison, FeatureResult, SegmentResult, Verdict
+from stream_psi.evaluator.score_shift import estimated_shift
 from stream_psi.events.columns import Ints
 
 
@@ -22,7 +24,8 @@ def compare(
 ) -> Comparison:
     """Compares `counts[cell]` with the baseline, for every feature or `only` those named.
 
-    A feature that has counted no events is left out, and at least one must be left in.
+    A feature that has counted no events is left out, and at least one must be left in. Every pair
+    has a result, which is unknown if the pair has too few events.
     """
     chosen = [
         (feature, cells)
@@ -43,11 +46,24 @@ def compare(
             )
         )
     results.sort(key=lambda result: (-BANDS.index(result.band) if result.band in BANDS else 0, -result.psi))
-    return Comparison(int(counts[baseline.event_cells].max()), tuple(results))
+    if baseline.score is not None:
+        results.sort(key=_by_score_shift)
+    events = int(counts[baseline.event_cells].max())
+    return Comparison(events, tuple(results), compare_pairs(baseline, counts, rules))
+
+
+def _by_score_shift(result: FeatureResult) -> float:
+    """Sorts drifted features first, by the size of their score shift. One that is unknown could be the largest."""
+    if result.band not in DRIFTED:
+        return 1
+    return -np.inf if result.score_shift is None else -abs(result.score_shift)
 
 
 def rebased(baseline: FrozenBaseline, counts: Ints) -> FrozenBaseline:
-    """Returns the same bins with `counts[cell]` as what is expected. A feature with no events is left as it is."""
+    """Returns the same bins with `counts[cell]` as what is expected.
+
+    A feature with no events is left as it is. A pair with none expects nothing, so it cannot be judged.
+    """
     features = []
     for feature, cells in zip(baseline.features, baseline.cells, strict=True):
         if cells.events(counts):
@@ -60,7 +76,11 @@ def rebased(baseline: FrozenBaseline, counts: Ints) -> FrozenBaseline:
                 whole = replace(whole, grid_counts=(0,) * cells.grid_size)
             feature = replace(feature, whole=whole, segments=tuple(segments) if baseline.segments else ())
         features.append(feature)
-    return replace(baseline, features=tuple(features))
+    pairs = (
+        replace(pair, size=sum(map(sum, table)), counts=tuple(map(tuple, table)))
+        for pair, table in zip(baseline.pairs, baseline.pair_tables(counts).tolist(), strict=True)
+    )
+    return replace(baseline, features=tuple(features), pairs=tuple(pairs))
 
 
 def _populations(cells: FeatureCells, counts: Ints) -> Ints:
@@ -122,7 +142,9 @@ def _feature_result(
         out_of_range_ratio=int(table[0, -1]) / events[0] if feature.range else None,
         shift=shift,
         direction=direction,
-        score_shift=movement.score_shift(feature, expected, actual),
+        score_shift=(estimated_shift if feature.score_means else movement.score_shift)(
+            feature, expected, actual
+        ),
         density_psi=_density(feature, grid_counts),
         distances={name: value for name, value in distances.items() if value is not None},
         drivers=tuple(bin.label for bin in leading),

@@ -11,6 +11,7 @@ from stream_psi.config.rules import Band, Distance, Rules, Status, Thresholds, i
 
 Verdict: TypeAlias = Band | Literal["insufficient_data"]
 Direction: TypeAlias = Literal["up", "down", "wider", "narrower", "none"]
+ShareTable: TypeAlias = tuple[tuple[float, ...], ...]
 
 
 # These two are made by the thousand, and a struct is made five times as fast as a frozen dataclass.
@@ -63,12 +64,43 @@ class FeatureResult:
         return sum(bin.count for bin in self.bins)
 
 
+@dataclass(frozen=True, slots=True)
+class PairResult:
+    """How the relation between two features has changed. `psi` is None if it cannot be judged.
+
+    `suspect` is the one of the two that is also in other broken pairs, if there is one. Each table of shares
+    has a row for each of `rows`, the groups of `feature`, and a column for each of `columns`, those of `other`.
+    `expected_ratios` is the baseline's table with the margins of `ratios`, and `psi` is between those two.
+    """
+
+    feature: str
+    other: str
+    psi: float | None
+    band: Verdict
+    p_value: float | None
+    events: int
+    suspect: str | None
+    rows: tuple[str, ...]
+    columns: tuple[str, ...]
+    baseline_ratios: ShareTable
+    expected_ratios: ShareTable | None
+    ratios: ShareTable | None
+
+    @property
+    def names(self) -> tuple[str, str]:
+        return self.feature, self.other
+
+
 @dataclass(frozen=True)
 class Comparison:
-    """Some events against a baseline. Features stand worst first: by band, then by PSI."""
+    """Some events against a baseline. Features and pairs stand worst first: by band, then by PSI.
+
+    If the baseline has a score, the features that drifted stand in order of how far they shift it.
+    """
 
     events: int
     features: tuple[FeatureResult, ...]
+    pairs: tuple[PairResult, ...] = ()
 
 
 @dataclass(frozen=True)
