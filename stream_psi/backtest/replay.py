@@ -65,7 +65,7 @@ def replay(
         counters = [_RunCounter(side.first[at], side.stop[at]) for side in (earlier, spans)]
         for feature, bins in zip(baseline.features, events.bins, strict=True):
             expected, counts = (counter.count(bins, len(feature.bins.labels)) for counter in counters)
-            psi = series(feature.name, at, expected, earlier.events[at], counts, rules)
+            psi = series(feature, at, expected, earlier.events[at], counts, rules)
             others.append(replace(psi, against=ago.text))
     return Replay(window, every_ms, spans, whole_series(baseline, rules, events, spans), tuple(others))
 
@@ -77,7 +77,7 @@ def whole_series(
     at = np.flatnonzero(spans.events >= rules.min_events)
     counter = _RunCounter(spans.first[at], spans.stop[at])
     return tuple(
-        series(f.name, at, f.whole.counts, f.whole.size, counter.count(bins, len(f.bins.labels)), rules)
+        series(f, at, f.whole.counts, f.whole.size, counter.count(bins, len(f.bins.labels)), rules)
         for f, bins in zip(baseline.features, events.bins, strict=True)
     )
 
@@ -97,9 +97,7 @@ def _by_segment(
         for feature, bins in zip(baseline.features, events.bins, strict=True):
             if len(at) and feature.segments and (sample := feature.segments[index]).size:
                 counts = counter.count(bins[members], len(feature.bins.labels))
-                yield replace(
-                    series(feature.name, at, sample.counts, sample.size, counts, rules), segment=name
-                )
+                yield replace(series(feature, at, sample.counts, sample.size, counts, rules), segment=name)
 
 
 def _check_size(window: WindowSettings, size: int, limit: int) -> None:

@@ -1,18 +1,20 @@
 """The kinds of bin, and the one place where a value is put into one."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
-from itertools import pairwise
+from itertools import pairwise, repeat
 from typing import Literal, TypeAlias
 
 import numpy as np
 from msgspec import Struct
 
+from stream_psi.baseline.seen import SeenFilter
 from stream_psi.events.columns import (
     NULL_MARKERS,
     Column,
     Indices,
+    Ints,
     as_dictionary,
     as_numbers,
     float32_twins,
@@ -20,10 +22,6 @@ from stream_psi.events.columns import (
 )
 
 Side: TypeAlias = Literal["left", "right"]
-
-# Both kinds of bins end with this many reserved bins, for values that are missing, invalid or not listed.
-# Only their position marks them, because a category can have any name.
-RESERVED_BINS = 2
 
 # Up to here, one vector comparison for each edge beats a binary search for each value.
 _MAX_EDGES_TO_COMPARE = 64
@@ -34,7 +32,7 @@ class Edge(Struct, frozen=True, forbid_unknown_fields=True):
     """The boundary between two numeric bins.
 
     `closed: left` puts the value `at` in the upper bin, and `right` puts it in the lower one. Values are
-    compared with `cut`, the least value of the upper bin. It is as near to `at` as float32 rounding allows.
+    compared with `cut`, the least value of the upper bin. It is as near to `at` as the rounding of tied values allows.
     """
 
     at: float
@@ -60,11 +58,23 @@ class NumericBins(Struct, frozen=True, dict=True, forbid_unknown_fields=True, ta
     def missing(self) -> int:
         return self.intervals + len(self.special)
 
+    @property
+    def reserved(self) -> tuple[str, ...]:
+        """The labels of the last bins, which take what the others do not."""
+        return "missing", "invalid"
+
+    @cached_property
+    def single_values(self) -> dict[int, float]:
+        """The value of each interval that is for one value alone, by the interval's index."""
+        return {
+            index: low.at for index, (low, high) in enumerate(pairwise(self.edges), 1) if low.at == high.at
+        }
+
     @cached_property
     def labels(self) -> tuple[str, ...]:
         text = _distinct_texts({*(edge.at for edge in self.edges), *self.special})
         special = (f"special {text[code]}" for code in self.special)
-        return (*self._interval_labels(text), *special, "missing", "invalid")
+        return (*self._interval_labels(text), *special, *self.reserved)
 
     def _interval_labels(self, text: dict[float, str]) -> Iterator[str]:
         for low, high in pairwise((None, *self.edges, None)):
@@ -98,31 +108,49 @@ class NumericBins(Struct, frozen=True, dict=True, forbid_unknown_fields=True, ta
         return bins
 
 
-class CategoricalBins(Struct, frozen=True, dict=True, forbid_unknown_fields=True, tag="categorical"):
-    """A categorical feature's bins: one for each category, then `other` and `missing`.
+class CategoricalBins(
+    Struct, frozen=True, dict=True, forbid_unknown_fields=True, omit_defaults=True, tag="categorical"
+):
+    """A categorical feature's bins: one for each category, `other`, `unseen` if it has a filter, and `missing`.
 
-    If `boolean` is set, 1 and true are the same category, and so are 0 and false.
+    If `boolean` is set, 1 and true are the same category, and so are 0 and false. `seen` holds the baseline's
+    values that have no bin of their own. Those count as `other`, and values that it lacks as `unseen`.
     """
 
     categories: tuple[str, ...]
-    boolean: bool = False
+    # It has no default, because a default is left out of the hash by which stored counts are found.
+    boolean: bool
+    seen: SeenFilter | None = None
 
     def __post_init__(self) -> None:
         if len(set(self.categories)) < len(self.categories):
             raise ValueError("a category is listed twice")
 
     @property
+    def other(self) -> int:
+        return len(self.categories)
+
+    @property
+    def unseen(self) -> int | None:
+        return None if self.seen is None else self.other + 1
+
+    @property
     def missing(self) -> int:
-        return len(self.categories) + 1
+        return self.other + len(self.reserved) - 1
+
+    @property
+    def reserved(self) -> tuple[str, ...]:
+        """The labels of the last bins, which take what the others do not."""
+        return ("other", "missing") if self.seen is None else ("other", "unseen", "missing")
 
     @cached_property
     def labels(self) -> tuple[str, ...]:
         # A category may itself be called `other`. Quotes keep its label apart from the catch-all's.
         quoted = (
-            json.dumps(name, ensure_ascii=False) if name in ("other", "missing") or name[:1] == '"' else name
+            json.dumps(name, ensure_ascii=False) if name in self.reserved or name[:1] == '"' else name
             for name in self.categories
         )
-        return (*quoted, "other", "missing")
+        return (*quoted, *self.reserved)
 
     @cached_property
     def _bin_of(self) -> dict[str | None, int]:
@@ -134,9 +162,15 @@ class CategoricalBins(Struct, frozen=True, dict=True, forbid_unknown_fields=True
 
     def place(self, column: Column) -> Indices:
         """Returns `bin[event]`, the index of the bin that each value falls in."""
-        coded, other = as_dictionary(column), len(self.categories)
-        bins = np.array([self._bin_of.get(label(value), other) for value in coded.distinct], np.intp)
-        return bins.take(coded.codes)
+        coded = as_dictionary(column)
+        return self.place_names(list(map(label, coded.distinct))).take(coded.codes)
+
+    def place_names(self, names: Sequence[str | None]) -> Ints:
+        """Returns `bin[name]` for values that `label` has named."""
+        bins = np.fromiter(map(self._bin_of.get, names, repeat(self.other)), np.int64, len(names))
+        if self.seen is not None and len(unlisted := np.flatnonzero(bins == self.other)):
+            bins[unlisted] += ~self.seen.holds([names[at] or "" for at in unlisted.tolist()])
+        return bins
 
 
 Bins: TypeAlias = NumericBins | CategoricalBins

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from msgspec.structs import replace
 
 from stream_psi.baseline.bins import NumericBins
+from stream_psi.baseline.blind_spots import blind_spot
 from stream_psi.baseline.fit import Fitted, fit
 from stream_psi.baseline.frozen import FrozenBaseline
 from stream_psi.baseline.spec import Spec
@@ -55,13 +56,15 @@ def without(baseline: FrozenBaseline, names: Sequence[str]) -> FrozenBaseline:
 
 
 def fit_with_warnings(columns: Columns, spec: Spec, unpaired: Sequence[str] = ()) -> Fitted:
-    """Fits a baseline, and warns of columns that were skipped or could not be wholly read."""
+    """Fits a baseline, and warns of columns that were skipped, could not be wholly read, or have poor bins."""
     fitted = fit(columns, spec, unpaired)
     for name, reason in fitted.skipped.items():
         log.warning("Skipped column %r: %s.", name, reason)
     for feature in fitted.baseline.features:
         if feature.name in columns and isinstance(feature.bins, NumericBins):
             warn_of_invalid(feature.name, feature.whole.counts[-1], "baseline")
+        if feature.name in columns and feature.name not in unpaired and (spot := blind_spot(feature)):
+            log.warning("The bins of %r have a blind spot: %s", feature.name, spot)
         if feature.points and any(feature.whole.counts[len(feature.points) :]):
             log.warning(
                 "%r has events in bins with no `points`, so its score shift will be unknown.", feature.name

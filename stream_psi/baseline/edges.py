@@ -11,7 +11,11 @@ from itertools import pairwise
 import numpy as np
 
 from stream_psi.baseline.bins import Edge, Side
+from stream_psi.baseline.quantiles import quantile_places, run_of
 from stream_psi.events.columns import Floats, float32_twins, margins
+
+# A tied fraction has room to be rounded to four decimals at least, and to two at most.
+_LEAST_ROOM, _MOST_ROOM = 0.00006, 0.005
 
 
 def quantile_edges(ordered: Floats, weights: Floats | None, bins: int) -> tuple[Edge, ...]:
@@ -19,24 +23,13 @@ def quantile_edges(ordered: Floats, weights: Floats | None, bins: int) -> tuple[
 
     A single value that makes up a whole bin's share of the rows gets a bin to itself.
     """
-    size = len(ordered)
-    if size == 0:
+    if len(ordered) == 0:
         return ()
     ordered = _without_rounding_error(ordered)
-    mass = None if weights is None else np.cumsum(weights)
-    # A value with a bin's share must lie on one of these marks, which are half a bin apart.
-    marks = np.arange(1, 2 * bins) / (2 * bins)
-    on_marks = (marks * size).astype(np.intp) if mass is None else np.searchsorted(mass, marks * mass[-1])
-    heavy = {float(value) for value in ordered[on_marks] if _holds_share(value, ordered, weights, mass, bins)}
-    places: list[tuple[float, Side]] = [(value, side) for value in heavy for side in ("left", "right")]
-    for step in range(1, bins):
-        index, rest = divmod((size - 1) * step, bins)
-        if mass is not None:
-            index, rest = int(np.searchsorted(mass, mass[-1] * (step / bins - 1e-12))), 0
-        lower, upper = float(ordered[index]), float(ordered[index + (rest > 0)])
-        if heavy.isdisjoint((lower, upper)):
-            between = lower + (upper - lower) * (rest / bins)
-            places.append((between if between < upper else lower, "right"))
+    tied, quantiles = quantile_places(ordered, weights, bins)
+    rooms = {value: _room(value, ordered) for value in tied}
+    places: list[tuple[float, Side]] = [(value, side) for value in tied for side in ("left", "right")]
+    places += [(at, "right") for at in quantiles if all(abs(at - value) > rooms[value] for value in tied)]
     return _edges(places, ordered, typed=False)
 
 
@@ -59,6 +52,28 @@ def given_edges(points: Sequence[float], closed: Side, ordered: Floats) -> tuple
     return _edges([(point, closed) for point in points], ordered, typed=True)
 
 
+def range_room(ordered: Floats) -> tuple[float, float]:
+    """Returns how far rounding may take the lowest value down, and the highest up."""
+    return (_room(float(ordered[0]), ordered), _room(float(ordered[-1]), ordered)) if len(ordered) else (0, 0)
+
+
+def _room(value: float, ordered: Floats) -> float:
+    """Returns how far a value of the baseline may be rounded, either way, and still count as itself.
+
+    Only a tied fraction has any room: 1% of the gap to its nearer neighbour, kept between the limits above,
+    and never over a third of that gap. So a new level halfway between two is not taken for either.
+    """
+    run = run_of(value, ordered)
+    rows = run.stop - run.start
+    if value.is_integer() or rows < min(len(ordered), 2):
+        return 0
+    # An imputed mean lies in a crowd of untied values. The nearest few of them do not count as neighbours.
+    reach = max(min(rows // 10, (len(ordered) - rows) // 200), 1)
+    neighbours = ordered[[max(run.start - reach, 0), min(run.stop - 1 + reach, len(ordered) - 1)]].tolist()
+    gap: float = min((abs(other - value) for other in neighbours if other != value), default=abs(value))
+    return min(max(gap / 100, _LEAST_ROOM), _MOST_ROOM, gap / 3)
+
+
 def _without_rounding_error(ordered: Floats) -> Floats:
     """Merges values that differ only by rounding error, such as 0.3 and 0.1 + 0.2."""
     with np.errstate(over="ignore"):
@@ -79,29 +94,11 @@ def _as_typed(value: float) -> float:
     return shortest if widened == value and not value.is_integer() else value
 
 
-def _run(value: float, ordered: Floats) -> slice:
-    """Returns the slice of `ordered` that equals the value."""
-    return slice(int(np.searchsorted(ordered, value)), int(np.searchsorted(ordered, value, side="right")))
-
-
-def _holds_share(
-    value: float, ordered: Floats, weights: Floats | None, mass: Floats | None, bins: int
-) -> bool:
-    """Returns whether this one value makes up at least a bin's share of the rows, or of their weight."""
-    run = _run(value, ordered)
-    rows = run.stop - run.start
-    if rows == 1:
-        return len(ordered) == 1
-    if weights is None or mass is None:
-        return bool(rows * bins >= len(ordered))
-    return bool(weights[run].sum() * bins >= mass[-1] * (1 - 1e-9))
-
-
 def _edges(places: Iterable[tuple[float, Side]], ordered: Floats, *, typed: bool) -> tuple[Edge, ...]:
     """Returns the distinct edges at these places, in order. `typed` means that a person chose the numbers."""
     by_cut = {at if side == "left" else math.nextafter(at, math.inf): (at, side) for at, side in places}
     exact = [Edge(at, side, cut) for cut, (at, side) in sorted(by_cut.items()) if math.isfinite(cut)]
-    safe = [Edge(edge.at, edge.closed, _float32_safe_cut(edge, ordered, typed=typed)) for edge in exact]
+    safe = [Edge(edge.at, edge.closed, _safe_cut(edge, ordered, typed=typed)) for edge in exact]
     # Edges that float32 cannot tell apart are for data that has never been through it.
     while crossed := [at for at, (lower, upper) in enumerate(pairwise(safe)) if lower.cut >= upper.cut]:
         for at in crossed:
@@ -109,8 +106,11 @@ def _edges(places: Iterable[tuple[float, Side]], ordered: Floats, *, typed: bool
     return tuple(safe)
 
 
-def _float32_safe_cut(edge: Edge, ordered: Floats, *, typed: bool) -> float:
-    """Returns the edge's cut, moved just enough that tied values beside it stay on their side as float32."""
+def _safe_cut(edge: Edge, ordered: Floats, *, typed: bool) -> float:
+    """Returns the edge's cut, moved just enough that tied values beside it stay on their side when rounded.
+
+    An edge that a person chose makes room only for a trip through float32.
+    """
 
     def holding(value: float, twins: tuple[float, float]) -> float:
         if value >= edge.cut:
@@ -123,7 +123,8 @@ def _float32_safe_cut(edge: Edge, ordered: Floats, *, typed: bool) -> float:
         return edge.cut
     split = int(np.searchsorted(ordered, edge.cut))
     for value in ordered[max(split - 1, 0) : split + 1].tolist():
-        run, cut = _run(value, ordered), holding(value, margins(value))
+        room, (low, high) = 0 if typed else _room(value, ordered), margins(value)
+        run, cut = run_of(value, ordered), holding(value, (min(low, value - room), max(high, value + room)))
         displaced = abs(int(np.searchsorted(ordered, cut)) - split)
         if (
             cut != edge.cut

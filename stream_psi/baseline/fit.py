@@ -1,40 +1,24 @@
 """Freezes a baseline from columns of data, from a published table, or from both."""
 
-import heapq
-import math
-import zlib
-from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
+from msgspec.structs import replace
 
 from stream_psi.baseline import infer
 from stream_psi.baseline.bins import Bins, CategoricalBins, NumericBins
+from stream_psi.baseline.categories import commonest, fit_categories
 from stream_psi.baseline.count import add_counts, segment_of
-from stream_psi.baseline.edges import FITTERS, given_edges
-from stream_psi.baseline.frozen import Feature, FrozenBaseline, Sample, Segments
+from stream_psi.baseline.edges import FITTERS, given_edges, range_room
+from stream_psi.baseline.frozen import BIN_RULES, Feature, FrozenBaseline, Sample, Segments
 from stream_psi.baseline.grid import Grid
 from stream_psi.baseline.pairing import with_pairs
+from stream_psi.baseline.quantiles import effective_size
 from stream_psi.baseline.score import with_score_means
 from stream_psi.baseline.spec import FeatureSpec, Spec
 from stream_psi.errors import InputError, suggestion
-from stream_psi.events.columns import (
-    NULL_MARKERS,
-    Column,
-    Columns,
-    Floats,
-    Indices,
-    as_dictionary,
-    as_numbers,
-    label,
-    length,
-    number,
-    take,
-)
-
-CATEGORIES = 50
-_FEW_ROWS = 10
+from stream_psi.events.columns import Column, Columns, Floats, Indices, as_numbers, length, take
 
 
 @dataclass(frozen=True)
@@ -65,7 +49,7 @@ def fit(columns: Columns, spec: Spec, unpaired: Collection[str] = ()) -> Fitted:
     segments, segment = None, None
     if spec.segment_by:
         column = columns[spec.segment_by]
-        segments = Segments(spec.segment_by, _commonest(column, weights, spec.max_segments))
+        segments = Segments(spec.segment_by, commonest(column, weights, spec.max_segments))
         segment = segment_of(segments, column)
     rows = _Rows(weights, segment, _sizes(columns, weights, segment, len(segments.labels) if segments else 0))
 
@@ -85,11 +69,10 @@ def fit(columns: Columns, spec: Spec, unpaired: Collection[str] = ()) -> Fitted:
             skipped[name] = reason
         elif numeric:
             features.append(_numeric(name, feature_spec, spec, column, rows))
+        elif listed := _listed(feature_spec):
+            features.append(_counted(name, "categorical", feature_spec, listed, column, rows))
         else:
-            bins = _listed(feature_spec) or _commonest(
-                column, weights, feature_spec.bins if isinstance(feature_spec.bins, int) else None
-            )
-            features.append(_counted(name, "categorical", feature_spec, bins, column, rows))
+            features.append(_categorical(name, feature_spec, column, rows))
     if not features:
         reasons = "; ".join(f"{name}: {reason}" for name, reason in list(skipped.items())[:10])
         raise InputError(f"No column is left to monitor ({reasons}). Name the columns that you want.")
@@ -130,7 +113,7 @@ def _sizes(columns: Columns, weights: Floats | None, segment: Indices | None, se
         whole = max(map(length, columns.values()), default=0)
         return [whole, *([] if segment is None else np.bincount(segment, minlength=segments).tolist())]
     parts = [weights, *(weights[segment == index] for index in range(segments))]
-    return [float(part.sum() ** 2 / np.square(part).sum()) if len(part) else 0 for part in parts]
+    return list(map(effective_size, parts))
 
 
 def _numeric(name: str, feature_spec: FeatureSpec, spec: Spec, column: Column, rows: _Rows) -> Feature:
@@ -159,37 +142,20 @@ def _numeric(name: str, feature_spec: FeatureSpec, spec: Spec, column: Column, r
     if feature_spec.density and (span is None or span[0] == span[1]):
         raise InputError(f"{name!r} is constant in the baseline, so it has no density. Use binning for it.")
     grid = Grid.fit(ordered, feature_spec.density) if feature_spec.density else None
-    return _counted(
-        name, method, feature_spec, NumericBins(edges, feature_spec.special), column, rows, span, grid
-    )
+    bins = NumericBins(edges, feature_spec.special)
+    feature = _counted(name, method, feature_spec, bins, column, rows, span, grid)
+    return replace(feature, range_room=room) if any(room := range_room(ordered)) else feature
 
 
-def _commonest(column: Column, weights: Floats | None, most: int | None) -> CategoricalBins:
-    coded = as_dictionary(column)
-    mass: Counter[str] = Counter()
-    totals = np.bincount(coded.codes, weights, len(coded.distinct)).tolist()
-    for value, total in zip(coded.distinct, totals, strict=True):
-        if total and (name := label(value)) is not None:
-            mass[name] += total
-    names = set(mass) - NULL_MARKERS
-    if names == {"0", "1"}:
-        return CategoricalBins(("0", "1"), boolean=True)
-    if names <= {"false", "true", "0", "1"} and names & {"false", "true"}:
-        return CategoricalBins(("false", "true"), boolean=True)
-    commonest = heapq.nsmallest(most or CATEGORIES, mass, key=lambda name: (-mass[name], name))
-    if 2 * sum(mass[name] for name in commonest) < mass.total():
-        # Among many rare values the commonest are so by luck, and would seem to have shrunk in every window.
-        few = _FEW_ROWS * (1 if weights is None else weights.mean())
-        commonest = heapq.nlargest(
-            len(commonest), mass, key=lambda name: (max(mass[name], few), zlib.crc32(name.encode()), name)
-        )
-    # In an order that does not depend on the counts, so that a refit on the same values keeps its history.
-    return CategoricalBins(tuple(sorted(commonest, key=_numbers_then_text)))
-
-
-def _numbers_then_text(name: str) -> tuple[float, str]:
-    value = number(name)
-    return (math.inf if value is None or math.isnan(value) else value), name
+def _categorical(name: str, feature_spec: FeatureSpec, column: Column, rows: _Rows) -> Feature:
+    most = feature_spec.bins if isinstance(feature_spec.bins, int) else None
+    fitted = fit_categories(column, rows.weights, most)
+    segments, width = max(len(rows.sizes) - 1, 1), len(fitted.bins.labels)
+    keys = fitted.placed if rows.segment is None else rows.segment * width + fitted.placed
+    counts = np.bincount(keys, rows.weights, segments * width).astype(np.float64).reshape(segments, width)
+    whole, parts = _samples(counts, rows)
+    feature = Feature(name, "categorical", fitted.bins, whole, parts, bin_rules=BIN_RULES)
+    return replace(feature, unseen_ratio=fitted.unseen_ratio) if fitted.unseen_ratio else feature
 
 
 def _listed(feature_spec: FeatureSpec) -> CategoricalBins | None:
@@ -213,10 +179,17 @@ def _counted(
     table = np.zeros((1, max(len(rows.sizes) - 1, 1), len(bins.labels) + 1))
     grid_counts = np.zeros((1, grid.size if grid else 0))
     add_counts(table, grid_counts, bins, None, grid, column, rows.segment, rows.weights)
-    counts = table[0, :, :-1]
-    whole = Sample(rows.sizes[0], tuple(counts.sum(axis=0).tolist()), tuple(grid_counts[0].tolist()))
+    whole, segments = _samples(table[0, :, :-1], rows, tuple(grid_counts[0].tolist()))
+    return Feature(name, method, bins, whole, segments, span, feature_spec.points, grid, bin_rules=BIN_RULES)
+
+
+def _samples(
+    counts: Floats, rows: _Rows, grid_counts: tuple[float, ...] = ()
+) -> tuple[Sample, tuple[Sample, ...]]:
+    """Returns the whole population's sample and each segment's, from `counts[segment, bin]`."""
+    whole = Sample(rows.sizes[0], tuple(counts.sum(axis=0).tolist()), grid_counts)
     segments = (Sample(size, tuple(row.tolist())) for size, row in zip(rows.sizes[1:], counts, strict=False))
-    return Feature(name, method, bins, whole, tuple(segments), span, feature_spec.points, grid)
+    return whole, tuple(segments)
 
 
 def _from_table(name: str, feature_spec: FeatureSpec, counts: tuple[float, ...]) -> Feature:
@@ -226,6 +199,5 @@ def _from_table(name: str, feature_spec: FeatureSpec, counts: tuple[float, ...])
     whole = Sample(
         feature_spec.sample_size or sum(counts), counts + (0.0,) * (len(bins.labels) - len(counts))
     )
-    return Feature(
-        name, "edges" if feature_spec.edges else "categorical", bins, whole, points=feature_spec.points
-    )
+    method = "edges" if feature_spec.edges else "categorical"
+    return Feature(name, method, bins, whole, points=feature_spec.points, bin_rules=BIN_RULES)

@@ -13,6 +13,9 @@ from stream_psi.baseline.hashing import digest
 from stream_psi.baseline.pairs import GROUPS, LEFT_OUT, Pair
 from stream_psi.events.columns import Floats, Indices, Ints, margins
 
+# The edition of the rules by which bins are fitted. The first knew nothing of rounding or of unseen values.
+BIN_RULES = 2
+
 
 class Sample(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
     """A feature's `counts[bin]` and `grid_counts[cell]`, as sums of weights if the rows had any.
@@ -32,6 +35,8 @@ class Feature(Struct, frozen=True, dict=True, forbid_unknown_fields=True, omit_d
 
     `groups[bin]` is the bin's row or column in the feature's pairs, if it is in any. `score_means[bin]` is the
     mean score of the baseline's rows in the bin, if the spec named a score, and None where there were too few.
+    `range_room` is how far rounding may take each end of the range outward. `unseen_ratio` is the share of
+    new events to expect in `unseen_bin`, by Good and Turing's estimate.
     """
 
     name: str
@@ -44,6 +49,9 @@ class Feature(Struct, frozen=True, dict=True, forbid_unknown_fields=True, omit_d
     grid: Grid | None = None
     groups: tuple[int, ...] = ()
     score_means: tuple[float | None, ...] = ()
+    bin_rules: int = 1
+    range_room: tuple[float, float] | None = None
+    unseen_ratio: float = 0
 
     def __post_init__(self) -> None:
         for sample in (self.whole, *self.segments):
@@ -77,7 +85,52 @@ class Feature(Struct, frozen=True, dict=True, forbid_unknown_fields=True, omit_d
         if self.range is None:
             return None
         low, high = self.range
-        return margins(float(low))[0], margins(float(high))[1]
+        below, above = self.range_room or (0, 0)
+        return min(margins(float(low))[0], low - below), max(margins(float(high))[1], high + above)
+
+    @cached_property
+    def unseen_bin(self) -> int | None:
+        """The bin that holds only categories that the baseline never had, if there is one.
+
+        It is `unseen`, or else `other` if every value of the baseline has a bin of its own.
+        """
+        if not isinstance(self.bins, CategoricalBins):
+            return None
+        if self.bins.unseen is not None:
+            return self.bins.unseen
+        return None if self.whole.counts[self.bins.other] else self.bins.other
+
+    @cached_property
+    def dominant_bin(self) -> int | None:
+        """The bin of the one value that holds over half of the baseline, if there is one.
+
+        That is a tied number, a special code, a category or `missing`, but not a bin of many values.
+        """
+        counts, bins = self.whole.counts, self.bins
+        largest = counts.index(max(counts))
+        if isinstance(bins, NumericBins):
+            is_one_value = largest in bins.single_values or bins.intervals <= largest <= bins.missing
+        else:
+            is_one_value = largest < bins.other or largest == bins.missing
+        return largest if is_one_value and 2 * counts[largest] > sum(counts) else None
+
+    def expected_beside(self, reference: Floats, counts: Ints) -> Floats:
+        """Returns the `reference[..., bin]` counts that `counts[..., bin]` are to be compared with.
+
+        They differ from `reference` only in how `other` and `unseen` share their rows. Fewer unseen values than
+        expected are no drift: the baseline's own rows have none. So the two bins are split as `counts` split
+        them, which gives the PSI of a single bin, until `unseen` reaches the share that is expected of it.
+        """
+        if not isinstance(self.bins, CategoricalBins) or (unseen := self.bins.unseen) is None:
+            return reference
+        other = self.bins.other
+        rare = reference[..., other] + reference[..., unseen]
+        most = np.maximum(reference[..., unseen], self.unseen_ratio * reference.sum(axis=-1))
+        unseen_part = counts[..., unseen] / np.maximum(counts[..., other] + counts[..., unseen], 1)
+        expected = np.array(np.broadcast_to(reference, counts.shape), np.float64)
+        expected[..., unseen] = np.minimum(rare * unseen_part, most)
+        expected[..., other] = rare - expected[..., unseen]
+        return expected
 
 
 class Segments(Struct, frozen=True, forbid_unknown_fields=True):

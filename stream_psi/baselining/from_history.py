@@ -5,6 +5,7 @@ from contextlib import closing
 from datetime import tzinfo
 from pathlib import Path
 
+from stream_psi.baseline.blind_spots import blind_spot
 from stream_psi.baseline.file import load, save
 from stream_psi.baseline.frozen import FrozenBaseline
 from stream_psi.clock import Period
@@ -52,7 +53,11 @@ def _stored_baseline(
     cautions = list(stored.cautions())
     if stored.history.counts[monitor.baseline.event_cells].min() < monitor.rules.min_events:
         raise InputError(" ".join(["The period cannot be a baseline.", *cautions]))
-    return rebased(monitor.baseline, stored.history.counts), cautions
+    baseline = rebased(monitor.baseline, stored.history.counts)
+    for feature in baseline.features:
+        if reason := blind_spot(feature):
+            cautions.append(f"The bins of {feature.name!r} have a blind spot: {reason}")
+    return baseline, cautions
 
 
 def _copy_if_in_use(path: Path, config: Config) -> Path | None:

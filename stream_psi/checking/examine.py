@@ -162,12 +162,14 @@ class Examination:
                     "Check that the path leads to the number itself, with no unit or thousands separator.",
                 )
         else:
-            other = feature.bins.missing - 1
-            unseen = (feature.bins.place(self._events.columns[field_count.name]) == other).sum()
-            if unseen == field_count.found and counts[other] < 0.5:
+            unknown = feature.bins.unseen or feature.bins.other
+            strangers = (feature.bins.place(self._events.columns[field_count.name]) == unknown).sum()
+            # The filter takes a few new values for known ones.
+            if strangers >= (0.99 if feature.bins.seen else 1) * field_count.found and counts[unknown] < 0.5:
                 yield Finding(
                     False,
-                    f"{field_count.name}: no value at {field_count.path} is one of the baseline's categories. "
+                    f"{field_count.name}: {'no' if strangers == field_count.found else 'hardly any'} value at "
+                    f"{field_count.path} is one of the baseline's categories. "
                     "Check that both spell them alike, in the same letter case.",
                 )
 

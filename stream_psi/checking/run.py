@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from stream_psi.baseline.blind_spots import rebuild_advice
 from stream_psi.checking.examine import Examination, FieldCounts, Finding
 from stream_psi.checking.sample import latest_records
 from stream_psi.clock import Clock
@@ -44,13 +45,14 @@ def check_monitors(config: Config) -> Iterator[MonitorCheck]:
     topics = dict.fromkeys(monitor.settings.topic for monitor in monitors)
     samples = {topic: latest_records(config.kafka, topic) for topic in topics}
     for monitor, decoder in zip(monitors, decoders, strict=True):
+        advice = [Finding(False, text) for text in rebuild_advice(monitor.baseline.features)]
         if not (records := samples[monitor.settings.topic]):
-            yield MonitorCheck(monitor, (_EMPTY_TOPIC,))
+            yield MonitorCheck(monitor, (_EMPTY_TOPIC, *advice))
             continue
         found = Examination(monitor, decoder, config.schema_registry, records, Clock().now_ms())
         yield MonitorCheck(
             monitor,
-            tuple(found.findings()),
+            (*found.findings(), *advice),
             len(records.values),
             found.events,
             found.filtered,

@@ -14,6 +14,7 @@ from stream_psi.evaluator.density import density_psi
 from stream_psi.evaluator.distances import DISTANCES
 from stream_psi.evaluator.pair_results import compare_pairs
 from stream_psi.evaluator.psi import Measures, adjusted_psi, measure, noise_floor
+from stream_psi.evaluator.rest import rest_result
 from stream_psi.evaluator.results import BinResult, Comparison, FeatureResult, SegmentResult, Verdict
 from stream_psi.evaluator.score_shift import estimated_shift
 from stream_psi.events.columns import Ints
@@ -98,7 +99,8 @@ def _measured(features: Sequence[Feature], tables: Mapping[str, Ints], rules: Ru
     for ((rows, _), thresholds), group in alike.items():
         expected, sizes = zip(*(feature.expected for feature in group), strict=True)
         counts = np.array([tables[feature.name][:rows, :-1] for feature in group])
-        together = measure(expected, sizes, counts, thresholds, rules)
+        references = list(map(Feature.expected_beside, group, expected, counts))
+        together = measure(references, sizes, counts, thresholds, rules)
         measured |= {feature.name: together.of(at) for at, feature in enumerate(group)}
     return measured
 
@@ -119,10 +121,14 @@ def _feature_result(
     ]
     dof, scale = int(measures.dof[0]), float(measures.scale[0])
     expected, actual = measures.expected[0], measures.actual[0]
-    figures = (array.tolist() for array in (table[0, :-1], expected, actual, measures.contributions[0]))
-    bins = tuple(map(BinResult, feature.bins.labels, feature.whole.counts, *figures))
+    reference = feature.expected_beside(feature.expected[0][0], table[0, :-1])
+    figures = (
+        array.tolist() for array in (reference, table[0, :-1], expected, actual, measures.contributions[0])
+    )
+    bins = tuple(map(BinResult, feature.bins.labels, *figures))
+    rest = rest_result(feature, expected, table[0, :-1], rules)
     shift, direction = movement.shift_and_direction(feature, expected, actual, bands[0])
-    leading = movement.drivers(bins)
+    leading = movement.drivers(feature, bins)
     distances = {name: DISTANCES[name](feature, expected, actual) for name in rules.distances}
     parts = tuple(
         SegmentResult(name, events[row], psi[row], bands[row], p_value[row])
@@ -149,11 +155,12 @@ def _feature_result(
         distances={name: value for name, value in distances.items() if value is not None},
         drivers=tuple(bin.label for bin in leading),
         summary=movement.summary(
-            bands[0], direction, leading, parts, small_baseline=feature.whole.size < events[0]
+            bands[0], direction, leading, parts, rest, small_baseline=feature.whole.size < events[0]
         ),
         thresholds=rules.thresholds_of(feature.name),
         bins=bins,
         segments=parts,
+        rest=rest,
     )
 
 

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_psi.baseline.bins import RESERVED_BINS, NumericBins
+from stream_psi.baseline.bins import NumericBins
 from stream_psi.baseline.frozen import Feature
 from stream_psi.config.rules import DRIFTED
-from stream_psi.evaluator.results import BinResult, Direction, SegmentResult, Verdict
+from stream_psi.evaluator.results import BinResult, Direction, RestResult, SegmentResult, Verdict
 from stream_psi.events.columns import Floats
 
 _MOVES: dict[Direction | None, str] = {
@@ -21,6 +21,7 @@ _RESERVED_SUBJECTS = {
     "missing": "Missing values",
     "invalid": "Values that are not numbers",
     "other": "Rare or new values",
+    "unseen": "Unseen values",
 }
 # Under this gap between the distribution functions, numbers are taken not to have moved.
 _LEAST_MOVE = 0.02
@@ -78,13 +79,28 @@ def score_shift(feature: Feature, expected: Floats, actual: Floats) -> float | N
     return float(change[:pointed] @ feature.points)
 
 
-def drivers(bins: Sequence[BinResult]) -> list[Driver]:
-    """Returns the fewest of a feature's bins, up to three, that make up two thirds of its PSI."""
-    chosen, left = [], sum(bin.contribution for bin in bins) * 2 / 3
-    for position, bin in sorted(enumerate(bins), key=lambda pair: -pair[1].contribution)[:3]:
+def drivers(feature: Feature, bins: Sequence[BinResult]) -> list[Driver]:
+    """Returns the fewest of a feature's bins, up to three, that make up two thirds of its PSI.
+
+    A rise in `unseen` that makes a tenth of the PSI comes first, because it is why other bins fell.
+    """
+    psi = sum(bin.contribution for bin in bins)
+    ranked = sorted(bins, key=lambda bin: -bin.contribution)
+    # Labels are distinct, as a category that has a reserved name is labelled in quotes.
+    subjects = {label: _RESERVED_SUBJECTS[label] for label in feature.bins.reserved}
+    if "unseen" in subjects:
+        subjects["other"] = "Rare values"
+        ranked.sort(
+            key=lambda bin: (
+                not (
+                    bin.label == "unseen" and bin.ratio > bin.baseline_ratio and bin.contribution >= psi / 10
+                )
+            )
+        )
+    chosen, left = [], psi * 2 / 3
+    for bin in ranked[:3]:
         if left > 0:
-            is_reserved = position >= len(bins) - RESERVED_BINS
-            subject = _RESERVED_SUBJECTS[bin.label] if is_reserved else f"The share in {bin.label}"
+            subject = subjects.get(bin.label, f"The share in {bin.label}")
             chosen.append(Driver(bin.label, subject, bin.baseline_ratio, bin.ratio))
             left -= bin.contribution
     return chosen
@@ -95,6 +111,7 @@ def summary(
     direction: Direction | None,
     leading: Sequence[Driver],
     segments: Sequence[SegmentResult],
+    rest: RestResult | None,
     *,
     small_baseline: bool,
 ) -> str:
@@ -102,8 +119,15 @@ def summary(
     drifted = [
         f"segment {segment.segment} ({segment.band})" for segment in segments if segment.band in DRIFTED
     ]
-    if drifted and band not in DRIFTED:
-        return f"No clear change overall, but there is drift in {', '.join(drifted)}."
+    if band not in DRIFTED:
+        findings = [f"there is drift in {', '.join(drifted)}"] if drifted else []
+        if rest and rest.band in DRIFTED:
+            move = _MOVES.get(rest.direction, "Values changed. ").removeprefix("Values ").rstrip(". ")
+            findings.append(
+                f"the values outside {rest.without} {move}: their own PSI is {rest.psi:.2f} ({rest.band})"
+            )
+        if findings:
+            return f"No clear change overall, but {', and '.join(findings)}."
     if band == "insufficient_data":
         return "There are too few events to judge."
     if band == "stable":

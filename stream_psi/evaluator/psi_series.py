@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
+from stream_psi.baseline.frozen import Feature
 from stream_psi.config.rules import BANDS, Rules
 from stream_psi.evaluator.psi import measure
 from stream_psi.events.columns import Floats, Indices, Ints
@@ -38,7 +39,7 @@ class PsiSeries:
 
 
 def series(
-    feature: str, at: Indices, expected: ArrayLike, size: ArrayLike, counts: Ints, rules: Rules
+    feature: Feature, at: Indices, expected: ArrayLike, size: ArrayLike, counts: Ints, rules: Rules
 ) -> PsiSeries:
     """Compares `counts[i, bin]` with `expected[bin]` of one effective `size`, or with one of each for every i."""
     psi, p_value, band = np.empty(len(at)), np.empty(len(at)), np.empty(len(at), np.int8)
@@ -46,7 +47,8 @@ def series(
     block = max(_BLOCK_CELLS // counts.shape[1], 1)
     for start in range(0, len(at), block):
         rows = slice(start, start + block)
-        reference = (expected[rows], size[rows]) if size.ndim else (expected, size)
-        measures = measure(*reference, counts[rows], rules.thresholds_of(feature), rules)
+        reference, sizes = (expected[rows], size[rows]) if size.ndim else (expected, size)
+        reference = feature.expected_beside(reference, counts[rows])
+        measures = measure(reference, sizes, counts[rows], rules.thresholds_of(feature.name), rules)
         psi[rows], p_value[rows], band[rows] = measures.psi, measures.p_value, measures.band
-    return PsiSeries(feature, at, psi, p_value, band)
+    return PsiSeries(feature.name, at, psi, p_value, band)

@@ -34,6 +34,17 @@ class SegmentResult(Struct, frozen=True, gc=False):
     p_value: float | None
 
 
+class RestResult(Struct, frozen=True, gc=False):
+    """The events outside the bin `without`, which holds most of the baseline, compared on their own."""
+
+    without: str
+    events: int
+    psi: float
+    band: Band
+    p_value: float
+    direction: Direction | None
+
+
 @dataclass(frozen=True, slots=True)
 class FeatureResult:
     """`shift` is P(current > baseline) - P(current < baseline) on the bins. `summary` says it all in words."""
@@ -57,6 +68,7 @@ class FeatureResult:
     thresholds: Thresholds
     bins: tuple[BinResult, ...]
     segments: tuple[SegmentResult, ...]
+    rest: RestResult | None
 
     @property
     def events(self) -> int:

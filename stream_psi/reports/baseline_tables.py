@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 from rich.text import Text
 
+from stream_psi.baseline.blind_spots import blind_spot, rebuild_advice
 from stream_psi.baseline.frozen import Feature, FrozenBaseline
-from stream_psi.reports.terminal import plain, show, table_of
+from stream_psi.reports.terminal import plain, say, show, table_of
 
 _BAR_CELLS = 20
 
@@ -50,6 +51,10 @@ def print_baseline(baseline: FrozenBaseline, features: Sequence[Feature]) -> Non
         show(
             "", heading, table_of(("Bin", ">Count", ">Share", *[">Points"] * bool(feature.points), ""), rows)
         )
+        if advice := next(rebuild_advice([feature]), None):
+            say(advice)
+        elif reason := blind_spot(feature):
+            say(f"These bins have a blind spot: {reason}")
 
 
 def _about(baseline: FrozenBaseline) -> list[Text]:

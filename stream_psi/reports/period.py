@@ -107,7 +107,7 @@ def period_report(
     for feature, counts in zip(baseline.features, history.parts, strict=True):
         at = np.flatnonzero(counts.sum(axis=1) >= rules.min_events)
         trends[feature.name] = series(
-            feature.name, at, feature.whole.counts, feature.whole.size, counts[at], rules
+            feature, at, feature.whole.counts, feature.whole.size, counts[at], rules
         )
     comparison = compare(baseline, history.counts, rules) if history.events.any() else None
     return PeriodReport(monitor, history, local, chosen, comparison, trends)

@@ -45,7 +45,7 @@ def print_comparison(comparison: Comparison, baseline: FrozenBaseline, rules: Ru
 
 def _what_moved(result: FeatureResult) -> str:
     quiet = result.band in ("stable", "insufficient_data") and not _moved_in_a_segment(result)
-    return "" if quiet else result.summary
+    return "" if quiet and not (result.rest and result.rest.band in DRIFTED) else result.summary
 
 
 def _moved_in_a_segment(result: FeatureResult) -> bool:
