@@ -23,11 +23,15 @@ def group_bins(feature: Feature) -> tuple[int, ...]:
         groups[: bins.intervals] = _even_runs(shares[: bins.intervals], least)
         absent = np.arange(bins.intervals, bins.missing + 1)
     else:
+        if bins.unseen is not None:
+            # The baseline's own rows are never unseen, so only `other` shows what goes with such values.
+            shares[[bins.other, bins.unseen]] = shares[bins.other] + shares[bins.unseen], 0
         # New values land in a catch-all bin. It is used only if the baseline shows what goes with it.
         listed = np.arange(bins.missing) < len(bins.categories)
         held = shares[: bins.missing]
         used = np.flatnonzero(np.where(listed, held > 0, held >= least))
         groups[used] = _even_sets(shares[used], least)
+        groups[bins.other : bins.missing] = groups[bins.other]
         absent = np.array([bins.missing])
     if shares[absent].sum() >= least:
         groups[absent[shares[absent] > 0]] = ORDINARY_GROUPS
