@@ -44,8 +44,8 @@ def _among_categories(feature: Feature, bins: CategoricalBins) -> str | None:
             else "New values will show as `unseen`, but a shift among the rare ones will not"
         )
         return (
-            f"{rare:.0%} of its rows have none of the {len(bins.categories):,} values with a bin, and share "
-            f"`other`. {effect}. Give it more `bins` or `categories`, or monitor a coarser grouping."
+            f"{rare:.0%} of its rows have values with no bin of their own, and share `other`. {effect}. "
+            "Give it more `bins` and the rows to fill them, or monitor a coarser grouping."
         )
     return None
 
@@ -60,7 +60,7 @@ def _among_numbers(feature: Feature, bins: NumericBins) -> str | None:
     if len(others) < _ENOUGH_BINS and rows < _ENOUGH_BINS * MIN_ROWS:
         return (
             f"{label} holds {share:.1%} of its rows, and the {rows:,.0f} other number(s) fill only "
-            f"{len(others)} bin(s), so a change among them may not show. Each bin needs {MIN_ROWS} rows."
+            f"{len(others)} bin(s), so a change among them may not show. Each bin needs about {MIN_ROWS} rows."
         )
     if share > _OVERWHELMING:
         return (

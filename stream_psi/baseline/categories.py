@@ -10,10 +10,23 @@ import numpy as np
 
 from stream_psi.baseline.bins import CategoricalBins
 from stream_psi.baseline.seen import MAX_VALUES, SeenFilter
-from stream_psi.events.columns import NULL_MARKERS, Column, Floats, Indices, as_dictionary, label, number
+from stream_psi.events.columns import (
+    NULL_MARKERS,
+    Column,
+    Floats,
+    Indices,
+    Ints,
+    as_dictionary,
+    label,
+    number,
+)
 
 CATEGORIES = 50
 _FEW_ROWS = 10
+# A column has a long tail if it has this many values, and those with one row are so many and such a share.
+_TAIL_VALUES, _TAIL_SINGLES, _TAIL_SHARE = 20, 5, 0.005
+# In a long tail, a value needs this many rows to get a bin.
+_TAIL_ROWS = 5
 
 
 @dataclass(frozen=True)
@@ -32,8 +45,17 @@ class FittedCategories:
 def fit_categories(column: Column, weights: Floats | None, most: int | None) -> FittedCategories:
     """Gives a bin to each of the `most` commonest values, and puts the others, if there are any, in a filter."""
     names, codes = _named(column)
-    bins = _commonest(names, codes, weights, most)
     rows = np.bincount(codes, minlength=len(names))
+    mass = rows if weights is None else np.bincount(codes, weights, len(names))
+    singles = np.count_nonzero(rows == 1)
+    has_tail = np.count_nonzero(rows) >= _TAIL_VALUES and singles >= max(
+        _TAIL_SINGLES, _TAIL_SHARE * len(codes)
+    )
+    bins = _commonest(names, mass, weights, most)
+    if has_tail:
+        # Most values with so few rows were lucky to be drawn, and their bins would be emptier ever after.
+        common = {names[code] for code in np.flatnonzero(rows >= _TAIL_ROWS).tolist()}
+        bins = CategoricalBins(tuple(name for name in bins.categories if name in common), boolean=False)
     bin_of = bins.place_names(names)
     rare = (bin_of == bins.other) & (rows > 0)
     # A full filter leaves out every value with this many rows or fewer. They will all count as unseen.
@@ -52,7 +74,8 @@ def fit_categories(column: Column, weights: Floats | None, most: int | None) -> 
 
 def commonest(column: Column, weights: Floats | None, most: int) -> CategoricalBins:
     """Returns bins for the `most` commonest values, with no filter of the others."""
-    return _commonest(*_named(column), weights, most)
+    names, codes = _named(column)
+    return _commonest(names, np.bincount(codes, weights, len(names)), weights, most)
 
 
 def _named(column: Column) -> tuple[list[str | None], Indices]:
@@ -64,9 +87,10 @@ def _named(column: Column) -> tuple[list[str | None], Indices]:
 
 
 def _commonest(
-    names: list[str | None], codes: Indices, weights: Floats | None, most: int | None
+    names: list[str | None], masses: Floats | Ints, weights: Floats | None, most: int | None
 ) -> CategoricalBins:
-    totals = zip(names, np.bincount(codes, weights, len(names)).tolist(), strict=True)
+    """Returns bins for the commonest names, given the `masses[name]` of their rows."""
+    totals = zip(names, masses.tolist(), strict=True)
     mass = Counter({name: total for name, total in totals if total and name is not None})
     present = set(mass) - NULL_MARKERS
     if present == {"0", "1"}:

@@ -23,7 +23,7 @@ def quantile_places(ordered: Floats, weights: Floats | None, bins: int) -> tuple
     >>> quantile_places(np.array([0.0] * 910 + list(range(1, 91))), None, 4)
     ({0.0}, [30.666666666666668, 60.333333333333336])
     """
-    tied = _heavy_values(ordered, weights, bins, min_rows=min(len(ordered), 2))
+    tied = _heavy_values(ordered, weights, bins, min_rows=min(len(ordered), 2)) | _levels(ordered, 2 * bins)
     if not tied:
         return tied, _quantiles(ordered, weights, bins, tied)
     # Among the values that are left, another may now hold the share of one of the bins that are left.
@@ -39,7 +39,7 @@ def quantile_places(ordered: Floats, weights: Floats | None, bins: int) -> tuple
     for stretch, mass in zip(stretches, masses, strict=True):
         values, part_weights = ordered[stretch], None if weights is None else weights[stretch]
         rows = len(values) if part_weights is None else effective_size(part_weights)
-        wanted = min(round((bins - len(tied)) * mass / masses.sum()), int(rows // MIN_ROWS))
+        wanted = min(round((bins - len(tied)) * mass / masses.sum()), round(rows / MIN_ROWS))
         within = [at for at in plain if values[0] <= at <= values[-1]]
         quantiles += _quantiles(values, part_weights, wanted, tied) if wanted > len(within) + 1 else within
     return tied, quantiles
@@ -71,6 +71,22 @@ def _heavy_values(ordered: Floats, weights: Floats | None, bins: int, min_rows: 
         if (rows := run.stop - run.start) >= min_rows
         and (rows if weights is None else weights[run].sum()) * bins >= total
     }
+
+
+def _levels(ordered: Floats, most: int) -> set[float]:
+    """Returns the values with `MIN_ROWS`, if there are `most` distinct values or fewer and some are fractions.
+
+    Such a column is a table's output, as weights of evidence are, and any value between its levels is news.
+    """
+    rows: dict[float, int] = {}
+    start = 0
+    while start < len(ordered):
+        if len(rows) == most:
+            return set()
+        value = float(ordered[start])
+        rows[value] = run_of(value, ordered).stop - start
+        start += rows[value]
+    return set() if all(map(float.is_integer, rows)) else {value for value in rows if rows[value] >= MIN_ROWS}
 
 
 def _stretches(ordered: Floats, tied: Set[float]) -> list[slice]:

@@ -17,6 +17,8 @@ from stream_psi.consumer.client import Records
 from stream_psi.decoding.decoder import Decoder
 from stream_psi.events.columns import from_values
 from stream_psi.monitor import Monitor
+from tests.support.counting import fitted
+from tests.support.format_1 import STORED
 
 NOW_MS = 1_767_268_800_000
 COLUMNS = {"annual_income": [100.5, 200.5, 300.5, 400.5] * 50, "channel": ["web", "app"] * 100}
@@ -80,8 +82,8 @@ def test_categories_that_are_all_unseen_are_a_warning():
     assert "letter case" in finding.text
 
 
-def run_check(kafka, folder, topics, client="auto"):
-    file.save(BASELINE, folder / "baseline.json")
+def run_check(kafka, folder, topics, client="auto", baseline=BASELINE):
+    file.save(baseline, folder / "baseline.json")
     settings = {
         "kafka": {"bootstrap_servers": kafka.address, "group_id": f"group-{topics[0]}", "client": client},
         "monitors": [{"name": topic, "topic": topic, "baseline": "baseline.json"} for topic in topics],
@@ -115,3 +117,18 @@ def test_check_fails_for_an_empty_topic_and_escapes_the_keys_that_it_suggests(ka
     assert 'Did you mean ["\\x1b[2J"].annual_income?' in result.output
     assert r"""fields: {"annual_income": "[\"""" in result.output
     assert "2 check(s) failed." in result.output
+
+
+def test_check_warns_of_a_baseline_that_would_gain_from_a_rebuild(kafka, tmp_path):
+    topic, earlier = kafka.create_topic(partitions=1), file.load(STORED / "ties-1.json")
+    kafka.send(topic, [dict.fromkeys(earlier.columns, 1)] * 20, timestamp_ms=time.time() * 1000)
+    result = run_check(kafka, tmp_path, [topic], baseline=earlier)
+    assert (result.exit_code, result.output.count("would gain from")) == (0, 3)
+    assert "Warning: 'arrears' would gain" in result.output
+
+
+@pytest.mark.parametrize(("prefix", "warns"), [("shop", False), ("SHOP", True)])
+def test_check_warns_when_none_of_many_categories_is_spelt_as_in_the_baseline(kafka, tmp_path, prefix, warns):
+    topic, baseline = kafka.create_topic(partitions=1), fitted({"x": [f"shop{n}" for n in range(500)] * 5})
+    kafka.send(topic, [{"x": f"{prefix}{n}"} for n in range(200)], timestamp_ms=time.time() * 1000)
+    assert ("letter case" in run_check(kafka, tmp_path, [topic], baseline=baseline).output) == warns

@@ -29,7 +29,7 @@ from tests.support.sheets import chunked, labels, whole, write_workbook
 
 BINS = {
     True: NumericBins(given_edges((0.0, 1.0, 2.0), "left", np.empty(0)), ()),
-    False: CategoricalBins(("x", "1", "2.5", "true", "NA")),
+    False: CategoricalBins(("x", "1", "2.5", "true", "NA"), boolean=False),
 }
 KEYS = ["a", "b", "a.b", "b.a", "net income", "amount [usd]", 'say "x"', "收入", "$", "$.c", "0", ".", "x\\y"]
 SCALARS = {

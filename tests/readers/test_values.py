@@ -26,7 +26,7 @@ from tests.support.sheets import labels
 EDGES = (-1.0, 0.0, 0.1, 1.0, 12.5, 1234.0)
 NUMERIC = NumericBins(given_edges(EDGES, "left", np.empty(0)), (-999.0,))
 NAMES = ("NA", "01234", "1234", "0.1", "1", "0", "true", "false", "é", "12E3", "inf", str(2**53 + 1))
-CATEGORICAL = CategoricalBins(NAMES)
+CATEGORICAL = CategoricalBins(NAMES, boolean=False)
 
 floats = st.floats() | st.sampled_from([*EDGES, -999.0, math.nextafter(0.1, 0), math.nextafter(12.5, 0)])
 integers = st.integers(-(2**63), 2**63 - 1) | st.sampled_from([0, 1, 1234, -999, 2**53 + 1])
