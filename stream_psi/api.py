@@ -19,6 +19,7 @@ from stream_psi.config.drift import DriftSettings
 from stream_psi.config.rules import Distance, Rules
 from stream_psi.config.validation import validate
 from stream_psi.errors import InputError
+from stream_psi.evaluator.pair_results import broken_relations
 from stream_psi.evaluator.results import Comparison, FeatureResult
 from stream_psi.events.columns import length
 from stream_psi.readers.frames import read_frame, read_values
@@ -83,7 +84,7 @@ def psi(
 
 @dataclass(frozen=True, repr=False)
 class Result(Comparison):
-    """The result of `Baseline.compare`. `features` is in order, worst first, and `result[name]` gives one."""
+    """The result of `Baseline.compare`. `features` and `pairs` stand worst first, and `result[name]` is a feature's."""
 
     def __getitem__(self, feature: str) -> FeatureResult:
         return {result.feature: result for result in self.features}[feature]
@@ -92,16 +93,21 @@ class Result(Comparison):
         table = self.to_frame()[["feature", "psi", "band"]].to_string(
             index=False, float_format="{:.4f}".format
         )
-        return f"{self.events:,} events\n{table}"
+        broken = "".join(f"\nBroken relation: {phrase}" for phrase in broken_relations(self.pairs))
+        return f"{self.events:,} events\n{table}{broken}"
 
     def to_frame(self, by: Grain = "feature") -> pd.DataFrame:
-        """Returns a row for each feature, or for each of its bins or segments. An unknown figure is NaN."""
-        if by not in ("feature", "bin", "segment"):
-            raise InputError(f"by is 'feature', 'bin' or 'segment', not {by!r}.")
+        """Returns a row for each feature, bin, segment or pair. An unknown figure is NaN."""
+        if by not in ("feature", "bin", "segment", "pair"):
+            raise InputError(f"by is 'feature', 'bin', 'segment' or 'pair', not {by!r}.")
         header, rows = records(self, by)
         frame = pd.DataFrame(rows, columns=header)
         return frame.astype(
-            {name: float for name in header if name != "direction" and frame[name].isna().all() and rows}
+            {
+                name: float
+                for name in header
+                if name not in ("direction", "suspect") and frame[name].isna().all() and rows
+            }
         )
 
 
@@ -155,6 +161,10 @@ class Baseline:
     @property
     def features(self) -> list[str]:
         return [feature.name for feature in self._frozen.features]
+
+    @property
+    def pairs(self) -> list[tuple[str, str]]:
+        return [pair.names for pair in self._frozen.pairs]
 
     @property
     def hash(self) -> str:

@@ -14,7 +14,12 @@ if TYPE_CHECKING:
 # What sort of value a figure is. The terminal, the HTML report and the live page each format every sort.
 ValueFormat: TypeAlias = Literal["index", "p_value", "share", "signed", "points", "feature_units", "text"]
 # Which features can have a figure: all, the numeric ones, or those whose baseline has the named part.
+# A score's mean in each bin counts as `points`.
 FeatureScope: TypeAlias = Literal["all", "numeric", "range", "points", "density"]
+
+# A model's score may be a probability, so its shifts are written with significant digits instead of as points.
+MODEL_SCORE_FORMAT = "+.4g"
+SHIFTS_OVERLAP = "Related features share one effect, so the shifts need not add up."
 
 
 @dataclass(frozen=True)
@@ -72,7 +77,7 @@ FIGURES = (
            "shift", "Which way a numeric feature moved, from -1 (all down) to 1 (all up).",
            applies_to="numeric"),
     Figure("score_shift", "Score shift", "points",
-           "score_shift", "Change in mean score that the feature's points explain.",
+           "score_shift", "About how far the feature's move shifts the mean score. Shifts need not add up.",
            applies_to="points", terminal_title="Score shift"),
     Figure("density_psi", "Density PSI", "index",
            "density_index", "PSI between kernel density estimates.",

@@ -9,6 +9,7 @@ import msgspec
 import numpy as np
 
 from stream_psi.backtest.alerts import Alert
+from stream_psi.backtest.pair_results import PAIR_COLUMNS, pair_rows
 from stream_psi.backtest.replay import Replay
 from stream_psi.backtest.run import Backtest
 from stream_psi.backtest.thresholds import as_yaml
@@ -21,24 +22,27 @@ COLUMNS = ("monitor", "window", "start", "end", "status", "events", "feature", "
 _BLOCK_ROWS = 20_000
 
 
-def export_csv(results: Sequence[Backtest], out: BinaryIO) -> None:
-    """Writes the rows of `window_rows` as CSV in UTF-8, and leaves `out` open."""
+def export_csv(results: Sequence[Backtest], out: BinaryIO, *, pairs: bool = False) -> None:
+    """Writes the rows of `window_rows`, or of `pair_rows`, as CSV in UTF-8, and leaves `out` open."""
+    columns, blocks = (PAIR_COLUMNS, pair_rows) if pairs else (COLUMNS, window_rows)
     text = io.TextIOWrapper(out, "utf-8", "backslashreplace", newline="")
-    write_csv(text, COLUMNS, (row for result in results for rows in window_rows(result) for row in rows))
+    write_csv(text, columns, (row for result in results for rows in blocks(result) for row in rows))
     text.detach().flush()
 
 
 def export_json(results: Sequence[Backtest], out: BinaryIO) -> None:
-    """Writes a summary of each monitor, and then the rows of `window_rows`, one to a line."""
-    row_type, encoder = msgspec.defstruct("Row", COLUMNS, gc=False), msgspec.json.Encoder()
-    summaries = msgspec.json.format(encoder.encode(list(map(_summary, results))))
-    out.write(b'{"monitors": %b,\n"windows": [' % summaries)
-    comma = b""
-    for rows in (rows for result in results for rows in window_rows(result)):
-        lines = encoder.encode_lines([row_type(*row) for row in rows])
-        out.write(comma + b"\n" + lines[:-1].replace(b"\n", b",\n"))
-        comma = b","
-    out.write(b"\n]}\n")
+    """Writes a summary of each monitor, and then the rows of `window_rows` and `pair_rows`, one to a line."""
+    encoder = msgspec.json.Encoder()
+    out.write(b'{"monitors": %b' % msgspec.json.format(encoder.encode(list(map(_summary, results)))))
+    for key, columns, blocks in ((b"windows", COLUMNS, window_rows), (b"pairs", PAIR_COLUMNS, pair_rows)):
+        out.write(b',\n"%b": [' % key)
+        row_type, comma = msgspec.defstruct("Row", columns, gc=False), b""
+        for rows in (rows for result in results for rows in blocks(result)):
+            lines = encoder.encode_lines([row_type(*row) for row in rows])
+            out.write(comma + b"\n" + lines[:-1].replace(b"\n", b",\n"))
+            comma = b","
+        out.write(b"\n]")
+    out.write(b"}\n")
 
 
 def window_rows(result: Backtest) -> Iterator[list[tuple[object, ...]]]:

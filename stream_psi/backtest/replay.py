@@ -12,10 +12,12 @@ import numpy as np
 
 from stream_psi.backtest.binned import Binned
 from stream_psi.baseline.frozen import FrozenBaseline
+from stream_psi.baseline.pairs import CROSS_KEYS, cross_keys, tables_of
 from stream_psi.clock import Period
 from stream_psi.config.monitor import WindowSettings
 from stream_psi.config.rules import Rules
 from stream_psi.errors import InputError
+from stream_psi.evaluator.pair_series import PairSeries, pair_series
 from stream_psi.evaluator.psi_series import PsiSeries, series
 from stream_psi.evaluator.window import PaneIndex, WindowSpans, window_spans
 from stream_psi.events.columns import Indices, Ints
@@ -33,6 +35,7 @@ class Replay:
 
     `whole` has the whole population's PSI for each feature, in the windows that hold `min_events`.
     `others` has the PSI of each segment, and the PSI against each `compare_to`.
+    `pairs` has each pair's PSI against the baseline, and against each `compare_to`.
     """
 
     window: WindowSettings
@@ -40,6 +43,7 @@ class Replay:
     spans: WindowSpans
     whole: tuple[PsiSeries, ...]
     others: tuple[PsiSeries, ...]
+    pairs: tuple[PairSeries, ...]
 
     @property
     def judged(self) -> Indices:
@@ -67,7 +71,8 @@ def replay(
             expected, counts = (counter.count(bins, len(feature.bins.labels)) for counter in counters)
             psi = series(feature, at, expected, earlier.events[at], counts, rules)
             others.append(replace(psi, against=ago.text))
-    return Replay(window, every_ms, spans, whole_series(baseline, rules, events, spans), tuple(others))
+    pairs = tuple(_by_pair(baseline, rules, window, events, spans, panes))
+    return Replay(window, every_ms, spans, whole_series(baseline, rules, events, spans), tuple(others), pairs)
 
 
 def whole_series(
@@ -98,6 +103,37 @@ def _by_segment(
             if len(at) and feature.segments and (sample := feature.segments[index]).size:
                 counts = counter.count(bins[members], len(feature.bins.labels))
                 yield replace(series(feature, at, sample.counts, sample.size, counts, rules), segment=name)
+
+
+def _by_pair(
+    baseline: FrozenBaseline,
+    rules: Rules,
+    window: WindowSettings,
+    events: Binned,
+    spans: WindowSpans,
+    panes: PaneIndex,
+) -> Iterator[PairSeries]:
+    """Yields the PSI of each pair against the baseline and each `compare_to`, wherever it can be judged."""
+    if not baseline.pairs:
+        return
+    groups = {
+        feature.name: feature.group_of_bin.take(bins)
+        for feature, bins in zip(baseline.features, events.bins, strict=True)
+        if feature.groups
+    }
+    counter, references = _RunCounter(spans.first, spans.stop), []
+    for ago in window.compare_to:
+        earlier = window_spans(window, spans.end_ms, panes, spans.gaps, ago.ms)
+        # A window that may not be a reference is counted as an empty run, against which nothing is judged.
+        stop = np.where(earlier.can_be_reference(rules.min_events), earlier.stop, earlier.first)
+        references.append((ago.text, _RunCounter(earlier.first, stop)))
+    for pair in baseline.pairs:
+        keys = cross_keys(groups[pair.feature], groups[pair.other])
+        tables = tables_of(counter.count(keys, CROSS_KEYS))
+        yield pair_series(baseline, pair, tables, rules)
+        for against, reference in references:
+            then = tables_of(reference.count(keys, CROSS_KEYS))
+            yield replace(pair_series(baseline, pair, tables, rules, then), against=against)
 
 
 def _check_size(window: WindowSettings, size: int, limit: int) -> None:

@@ -9,6 +9,7 @@ import numpy as np
 from rich.text import Text
 
 from stream_psi.backtest.alerts import Alert
+from stream_psi.backtest.pair_results import print_pairs
 from stream_psi.backtest.replay import Replay
 from stream_psi.backtest.run import Backtest
 from stream_psi.backtest.thresholds import as_yaml
@@ -111,6 +112,7 @@ def _print_replay(replay: Replay, min_events: int) -> None:
         more = f" (the worst {_MOST_ROWS} of {len(moved)})" if moved[_MOST_ROWS:] else ""
         show("", Text.assemble((f"Window {window.name}, segments that moved", "bold"), more))
         _print_series("Feature: segment", moved, _MOST_ROWS)
+    print_pairs(replay)
     if len(replay.judged) <= _MOST_WINDOWS:
         show("", table_of((">From", ">To", ">Events", "Band", "Worst feature"), _window_rows(replay)))
     else:

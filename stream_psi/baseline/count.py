@@ -5,7 +5,7 @@ import numpy as np
 from stream_psi.baseline.bins import Bins, NumericBins
 from stream_psi.baseline.frozen import FrozenBaseline, Segments
 from stream_psi.baseline.grid import Grid
-from stream_psi.baseline.pairs import cross_table
+from stream_psi.baseline.pairs import CROSS_KEYS, cross_keys, tables_of
 from stream_psi.events.columns import Column, Columns, Floats, Indices, Ints, as_numbers, length, take
 
 # So few rows at a time that the passes over them stay in the processor's cache.
@@ -36,7 +36,11 @@ def count(baseline: FrozenBaseline, columns: Columns, group: Indices | None = No
         if feature.groups and events:
             coarse[feature.name] = np.concatenate([feature.group_of_bin.take(part) for part in placed])
     if baseline.pairs and events:
-        tables = [cross_table(coarse[p.feature], coarse[p.other], group, groups) for p in baseline.pairs]
+        first_keys, tables = None if group is None else group * CROSS_KEYS, []
+        for pair in baseline.pairs:
+            keys = cross_keys(coarse[pair.feature], coarse[pair.other])
+            keys = keys if first_keys is None else first_keys + keys
+            tables.append(tables_of(np.bincount(keys, minlength=groups * CROSS_KEYS)))
         counts[:, baseline.pair_cells] = np.stack(tables, axis=1)
     return counts
 

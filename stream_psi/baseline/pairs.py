@@ -16,6 +16,7 @@ ORDINARY_GROUPS = 4
 GROUPS = ORDINARY_GROUPS + 1
 # The group of a bin that the baseline has too few rows in, such as `invalid`. Its events are in no table.
 LEFT_OUT = GROUPS
+CROSS_KEYS = (GROUPS + 1) ** 2
 # In the baseline alone, each group of numbers is cut again by rank into this many slices.
 SLICES = 4
 # So that no cell is impossible, each is taken to hold this many more rows than it does.
@@ -60,13 +61,11 @@ def spread(counts: Ints | Floats, size: Floats, slices: Floats) -> Floats:
     return np.asarray(shares.reshape(*shares.shape[:-4], GROUPS * SLICES, GROUPS * SLICES))
 
 
-def cross_table(groups: Indices, other_groups: Indices, part: Indices | None, parts: int) -> Indices:
-    """Returns `table[part, group, other group]` from `groups[event]` and `other_groups[event]`.
+def cross_keys(groups: Indices, other_groups: Indices) -> Indices:
+    """Returns `key[event]`, a number below `CROSS_KEYS` for the event's two groups."""
+    return groups * np.uint8(GROUPS + 1) + other_groups
 
-    `part[event]` is a number below `parts`. Without it, all events are in part 0.
-    """
-    side = GROUPS + 1
-    keys = groups * np.uint8(side) + other_groups
-    if part is not None:
-        keys = part * side**2 + keys
-    return np.bincount(keys, minlength=parts * side**2).reshape(parts, side, side)[:, :GROUPS, :GROUPS]
+
+def tables_of(key_counts: Ints) -> Ints:
+    """Returns `tables[part, group, other group]` from the counts of each part's keys, less the events left out."""
+    return key_counts.reshape(-1, GROUPS + 1, GROUPS + 1)[:, :GROUPS, :GROUPS]

@@ -5,6 +5,8 @@ from contextlib import closing
 from datetime import tzinfo
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from stream_psi.baseline.blind_spots import blind_spot
 from stream_psi.baseline.file import load, save
 from stream_psi.baseline.frozen import FrozenBaseline
@@ -57,7 +59,14 @@ def _stored_baseline(
     for feature in baseline.features:
         if reason := blind_spot(feature):
             cautions.append(f"The bins of {feature.name!r} have a blind spot: {reason}")
-    return baseline, cautions
+    pairs = []
+    for old, new in zip(monitor.baseline.pairs, baseline.pairs, strict=True):
+        pairs.append(new if new.size >= monitor.rules.min_events else old)
+        if pairs[-1] is old:
+            cautions.append(
+                f"The pair of {old.feature!r} and {old.other!r} has too few events, so it keeps its table."
+            )
+    return replace(baseline, pairs=tuple(pairs)), cautions
 
 
 def _copy_if_in_use(path: Path, config: Config) -> Path | None:

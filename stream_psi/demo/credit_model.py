@@ -13,6 +13,7 @@ from stream_psi.events.columns import from_values
 _UTILISATION_EDGES, _UTILISATION_POINTS = [0.15, 0.3, 0.45, 0.6, 0.75], [90, 75, 55, 35, 15, 0]
 _SPEC = {
     "segment_by": "channel",
+    "score": "score",
     "features": {
         "score": {"edges": list(range(520, 720, 25)), "density": True},
         "income": {},

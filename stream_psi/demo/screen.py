@@ -7,6 +7,7 @@ from rich.text import Text
 
 from stream_psi.config.rules import DRIFTED
 from stream_psi.demo.traffic import CALM_S
+from stream_psi.evaluator.pair_results import broken_relations
 from stream_psi.evaluator.results import MonitorReport
 from stream_psi.reports.terminal import band_text
 
@@ -43,4 +44,8 @@ def screen(report: MonitorReport, elapsed_s: float, url: str) -> RenderableType:
         band = band_text(feature.band)
         cells = (band, Text(blocks, band.style), Text(", ".join(map(str, moved))))
         table.add_row(feature.feature, f"{feature.psi:.3f}", *cells)
-    return Group(heading, table, Text(f"Live page {url}   Metrics {url}/metrics   Ctrl-C stops", "dim"))
+    broken = broken_relations(window.comparison.pairs if window.comparison else ())
+    relations = [Text(f"Broken relation: {phrase}", "bold red") for phrase in broken]
+    return Group(
+        heading, table, *relations, Text(f"Live page {url}   Metrics {url}/metrics   Ctrl-C stops", "dim")
+    )

@@ -9,6 +9,7 @@ from stream_psi.evaluator.results import MonitorReport, Report, WindowReport
 from stream_psi.figures import FIGURES_BY_NAME
 
 _JSON_NAMES = {"watermark_ms": "read_through_ms"}
+_EARLIER_PAIR = "feature", "other", "events", "psi", "band"
 _FIGURES = {
     name: {"title": figure.page_title or figure.title, "format": figure.value_format}
     for name, figure in FIGURES_BY_NAME.items()
@@ -28,6 +29,7 @@ def _monitor(monitor: MonitorReport) -> dict[str, object]:
         **_fields(monitor, "baseline", "rules"),
         "baseline_hash": monitor.baseline.hash,
         "segment_by": monitor.baseline.segments and monitor.baseline.segments.column,
+        "score": monitor.baseline.score,
         "min_events": monitor.rules.min_events,
         "windows": [_window(window, monitor) for window in monitor.windows],
     }
@@ -46,6 +48,11 @@ def _window(window: WindowReport, monitor: MonitorReport) -> dict[str, object]:
         "features": features,
         "unknown_features": unknown,
         "earlier": earlier,
+        "pairs": window.comparison.pairs if window.comparison else (),
+        "earlier_pairs": {
+            ago: [{name: getattr(pair, name) for name in _EARLIER_PAIR} for pair in comparison.pairs]
+            for ago, comparison in window.earlier.items()
+        },
     }
 
 

@@ -11,7 +11,7 @@ from typing import Any, Generic, TypeAlias, TypeVar
 
 from stream_psi import __version__
 from stream_psi.config.rules import BANDS, DRIFTED, STATUSES
-from stream_psi.evaluator.results import FeatureResult, MonitorReport, Report, WindowReport
+from stream_psi.evaluator.results import FeatureResult, MonitorReport, PairResult, Report, WindowReport
 from stream_psi.figures import FIGURES, FeatureScope, Figure
 from stream_psi.metrics.labels import (
     AGO,
@@ -22,6 +22,7 @@ from stream_psi.metrics.labels import (
     FEATURE,
     HASH,
     MONITOR,
+    PAIRED,
     REASON,
     SEGMENT,
     STATUS,
@@ -91,6 +92,10 @@ def _segment_events(window: WindowReport) -> Mapping[str, int]:
     return {part.segment: part.events for result in results for part in result.segments}
 
 
+def _pairs(window: WindowReport) -> tuple[PairResult, ...]:
+    return window.comparison.pairs if window.comparison else ()
+
+
 def _earlier_results(window: WindowReport) -> Iterator[tuple[str, FeatureResult]]:
     """Yields each result against an earlier window that has a band, with how long ago that window was."""
     for ago, comparison in window.earlier.items() if window.comparison else ():
@@ -148,6 +153,18 @@ WINDOW_FAMILIES: tuple[Family[WindowReport], ...] = (
         "Events of the segment in the window.",
         (MONITOR, WINDOW, SEGMENT),
         lambda window: _segment_events(window).items(),
+    ),
+    Family(
+        "pair_index",
+        "PSI of the relation between two features, apart from how each has moved.",
+        (MONITOR, WINDOW, FEATURE, PAIRED),
+        lambda window: [(*pair.names, pair.psi) for pair in _pairs(window)],
+    ),
+    Family(
+        "pair_band",
+        "1 for the pair's current band, and 0 for the others.",
+        (MONITOR, WINDOW, FEATURE, PAIRED, BAND),
+        lambda window: [row for pair in _pairs(window) for row in _band_rows(pair.band, *pair.names)],
     ),
     Family(
         "earlier_index",

@@ -15,7 +15,7 @@ APPLIES: dict[FeatureScope, Callable[[Feature], bool]] = {
     "all": lambda feature: True,
     "numeric": lambda feature: isinstance(feature.bins, NumericBins),
     "range": lambda feature: feature.range is not None,
-    "points": lambda feature: bool(feature.points),
+    "points": lambda feature: bool(feature.points or feature.score_means),
     "density": lambda feature: feature.grid is not None,
 }
 
@@ -59,6 +59,9 @@ DRIFTED_BAND = Label("band", lambda context: len(DRIFTED))
 STATUS = Label("status", lambda context: len(STATUSES))
 REASON = Label("reason", lambda context: len(DECODING_REASONS | TIME_REASONS))
 BIN = Label("bin", lambda context: len(context.feature.bins.labels))
+PAIRED = Label(
+    "other", lambda context: sum(p.feature == context.feature.name for p in context.baseline.pairs)
+)
 SEGMENT = Label("segment", _segments)
 AGO = Label("ago", lambda context: len(context.window.compare_to))
 DISTANCE_KIND = Label("kind", _distances)

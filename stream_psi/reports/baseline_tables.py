@@ -6,6 +6,7 @@ from rich.text import Text
 
 from stream_psi.baseline.blind_spots import blind_spot, rebuild_advice
 from stream_psi.baseline.frozen import Feature, FrozenBaseline
+from stream_psi.reports.pair_tables import print_baseline_pairs
 from stream_psi.reports.terminal import plain, say, show, table_of
 
 _BAR_CELLS = 20
@@ -32,6 +33,7 @@ def print_baseline(baseline: FrozenBaseline, features: Sequence[Feature]) -> Non
         total, most = sum(counts), max(counts)
         for at, (label, count) in enumerate(zip(feature.bins.labels, counts, strict=True)):
             points = [f"{feature.points[at]:g}" if at < len(feature.points) else ""] if feature.points else []
+            points += [_mean(feature.score_means[at])] if feature.score_means else []
             rows.append(
                 (
                     label,
@@ -48,20 +50,28 @@ def print_baseline(baseline: FrozenBaseline, features: Sequence[Feature]) -> Non
         notes += [f"from {feature.range[0]:.10g} to {feature.range[1]:.10g}"] if feature.range else []
         notes += [f"density ({feature.grid.bandwidth})"] if feature.grid else []
         heading = Text.assemble(plain(feature.name, "bold"), f": {', '.join(notes)}")
-        show(
-            "", heading, table_of(("Bin", ">Count", ">Share", *[">Points"] * bool(feature.points), ""), rows)
-        )
+        scores = [">Points"] if feature.points else [">Mean score"] if feature.score_means else []
+        show("", heading, table_of(("Bin", ">Count", ">Share", *scores, ""), rows))
         if advice := next(rebuild_advice([feature]), None):
             say(advice)
         elif reason := blind_spot(feature):
             say(f"These bins have a blind spot: {reason}")
+    print_baseline_pairs(baseline, {feature.name for feature in features})
 
 
 def _about(baseline: FrozenBaseline) -> list[Text]:
     lines = [f"Baseline {baseline.hash}"]
     if baseline.segments:
         lines.append(f"Segments by {baseline.segments.column}: {', '.join(baseline.segments.labels)}")
+    if baseline.score is not None:
+        lines.append(f"Score: {baseline.score}")
+    if baseline.pairs:
+        lines.append(f"Pairs of features: {len(baseline.pairs):,}")
     return [plain(line) for line in lines]
+
+
+def _mean(score: float | None) -> str:
+    return "" if score is None else f"{score:.4g}"
 
 
 def _count(count: float) -> str:

@@ -20,5 +20,5 @@ def comparison_json(comparison: Comparison, baseline_hash: str, skipped: Mapping
 
 
 def comparison_csv(comparison: Comparison, by: Grain) -> bytes:
-    """Returns CSV with a row for each feature, bin or segment."""
+    """Returns CSV with a row for each feature, bin, segment or pair."""
     return csv_bytes(*records(comparison, by))

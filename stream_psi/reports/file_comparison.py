@@ -6,11 +6,13 @@ from stream_psi.baseline.file import is_baseline_file
 from stream_psi.baseline.frozen import FrozenBaseline
 from stream_psi.config.rules import BANDS, Band, Rules
 from stream_psi.errors import InputError
+from stream_psi.evaluator.pair_results import broken_relations
 from stream_psi.evaluator.results import Comparison
 from stream_psi.readers.files import STDIN, Progress, read_chunks
 from stream_psi.readers.names import AbsentColumnError, listed
 from stream_psi.readers.options import FileOptions, Grain
 from stream_psi.reports.comparison import compare_chunks
+from stream_psi.reports.records import NO_PAIRS
 
 
 def check_inputs(baseline: Path, data: Path) -> None:
@@ -32,6 +34,8 @@ def compare_file(
     """Compares a file with a baseline, a chunk at a time. `by` is how the result will be shown."""
     if by == "segment" and not baseline.segments:
         raise InputError("The baseline has no segments. Build it with `segment_by` in its spec.")
+    if by == "pair" and not baseline.pairs:
+        raise InputError(NO_PAIRS)
     try:
         return compare_chunks(baseline, read_chunks(data, baseline.columns, options, progress), rules)
     except AbsentColumnError as error:
@@ -48,7 +52,13 @@ def reason_to_fail(comparison: Comparison, band: Band, rules: Rules) -> str | No
     if comparison.events < rules.min_events:
         return f"{comparison.events:,} events are too few to rule drift out (--min-events is {rules.min_events:,})"
     failing = BANDS[BANDS.index(band) :]
+    reasons = []
     if names := [result.feature for result in comparison.features if result.band in failing]:
-        return listed(names)
-    names = [r.feature for r in comparison.features if any(part.band in failing for part in r.segments)]
-    return f"a segment of {listed(names)}" if names else None
+        reasons.append(listed(names))
+    elif names := [
+        r.feature for r in comparison.features if any(part.band in failing for part in r.segments)
+    ]:
+        reasons.append(f"a segment of {listed(names)}")
+    if phrases := broken_relations(comparison.pairs, failing):
+        reasons.append(f"the relation of {listed(phrases)}")
+    return "; ".join(reasons) or None

@@ -11,6 +11,7 @@ import numpy as np
 from stream_psi.clock import HOUR_MS, Period
 from stream_psi.errors import InputError
 from stream_psi.evaluator.compare import compare
+from stream_psi.evaluator.pair_series import PairSeries, pair_series
 from stream_psi.evaluator.psi_series import PsiSeries, series
 from stream_psi.evaluator.results import Comparison
 from stream_psi.events.columns import Ints
@@ -30,7 +31,10 @@ _PART_NAMES = {"hour": "%d %b %H:%M", "day": "%d %b %Y", "week": "%d %b %Y", "mo
 
 @dataclass(frozen=True)
 class PeriodReport:
-    """`comparison` is None if the period has no events. `trends` has each feature's PSI by `interval`."""
+    """`comparison` is None if the period has no events. `trends` has each feature's PSI by `interval`.
+
+    `pair_trends` has each pair's, in the order of the baseline's pairs.
+    """
 
     monitor: Monitor
     history: History
@@ -38,6 +42,7 @@ class PeriodReport:
     interval: Interval
     comparison: Comparison | None
     trends: Mapping[str, PsiSeries]
+    pair_trends: Mapping[tuple[str, str], PairSeries]
 
     def part_name(self, start_ms: int) -> str:
         # Where a zone is half an hour off UTC, a day's first hour starts on the day before.
@@ -60,6 +65,7 @@ class PeriodReport:
         if self.comparison and self.comparison.events < settings.min_events:
             yield f"There are fewer than {settings.min_events:,} events, which is too few to judge."
         yield from self._incomplete_features()
+        yield from self._incomplete_pairs()
         if history.inherited_hours:
             yield (
                 f"{history.inherited_hours:,} hour(s) were counted before the topic was recreated or the "
@@ -84,6 +90,15 @@ class PeriodReport:
                 names_by_hours[round(share * len(history.hours))].append(name)
         for hours, names in names_by_hours.items():
             yield f"Only {hours:,} hour(s) were read in full under the present bins of {listed(names)}."
+
+    def _incomplete_pairs(self) -> Iterator[str]:
+        """Yields a sentence on the pairs that have fewer hours than the features, having been added or changed."""
+        history, names_by_hours = self.history, defaultdict(list)
+        for names, share in zip(self.pair_trends, history.pair_coverage.tolist(), strict=True):
+            if self.comparison and share < history.coverage:
+                names_by_hours[round(share * len(history.hours))].append(" with ".join(names))
+        for hours, pairs in names_by_hours.items():
+            yield f"Only {hours:,} hour(s) were read in full for the relation of {listed(pairs)}."
 
 
 def period_report(
@@ -110,7 +125,11 @@ def period_report(
             feature, at, feature.whole.counts, feature.whole.size, counts[at], rules
         )
     comparison = compare(baseline, history.counts, rules) if history.events.any() else None
-    return PeriodReport(monitor, history, local, chosen, comparison, trends)
+    pair_trends = {
+        pair.names: pair_series(baseline, pair, history.pair_parts[:, at], rules)
+        for at, pair in enumerate(baseline.pairs)
+    }
+    return PeriodReport(monitor, history, local, chosen, comparison, trends, pair_trends)
 
 
 def _edges(period: Period, interval: Interval, local: tzinfo) -> Ints:

@@ -6,9 +6,11 @@ from datetime import datetime
 import jinja2
 
 from stream_psi import __version__
-from stream_psi.config.rules import BANDS
+from stream_psi.config.rules import BANDS, DRIFTED
+from stream_psi.evaluator.pair_results import broken_relations
+from stream_psi.evaluator.relation import ALPHA_FACTOR
 from stream_psi.evaluator.results import FeatureResult, SegmentResult
-from stream_psi.figures import FIGURES_BY_NAME, ValueFormat
+from stream_psi.figures import FIGURES_BY_NAME, MODEL_SCORE_FORMAT, SHIFTS_OVERLAP, ValueFormat
 from stream_psi.reports import charts
 from stream_psi.reports.period import PeriodReport
 from stream_psi.store.history import READINGS
@@ -29,11 +31,17 @@ def period_html(reviews: Sequence[PeriodReport], now_ms: int) -> str:
         "whole": "{:,.0f}".format,
         "psi": _FORMATS["index"],
         "share": _FORMATS["share"],
+        "score": lambda value: format(value, MODEL_SCORE_FORMAT),
         "p": _FORMATS["p_value"],
     }
     environment.globals |= {
         "charts": charts,
         "BANDS": BANDS,
+        "DRIFTED": DRIFTED,
+        "ALPHA_FACTOR": ALPHA_FACTOR,
+        "SHIFTS_OVERLAP": SHIFTS_OVERLAP,
+        "broken_relations": broken_relations,
+        "broken_in_part": _broken_in_part,
         "FIGURES": FIGURES_BY_NAME,
         "figure_text": _figure_text,
         "READINGS": READINGS,
@@ -75,6 +83,16 @@ def _figure_text(name: str, result: FeatureResult) -> str:
 def _worst_segment(result: FeatureResult) -> SegmentResult | None:
     judged = [segment for segment in result.segments if segment.band in BANDS]
     return max(judged, key=lambda segment: (BANDS.index(segment.band), segment.psi), default=None)
+
+
+def _broken_in_part(review: PeriodReport) -> list[str]:
+    """Returns the pairs that hold over the whole period, but broke in a part of it."""
+    return [
+        " with ".join(pair.names)
+        for pair in (review.comparison.pairs if review.comparison else ())
+        if pair.band not in DRIFTED
+        and any(map(review.pair_trends[pair.names].windows_by_band().get, DRIFTED))
+    ]
 
 
 def _severe_in_part(review: PeriodReport) -> list[str]:

@@ -1,15 +1,17 @@
-"""Period reports as flat records for CSV: one for each feature, bin or segment, or for each feature over time."""
+"""Period reports as flat records for CSV: one for each feature, bin, segment or pair, whole or over time."""
 
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import Literal
 
 from stream_psi.config.rules import BANDS
+from stream_psi.evaluator.pair_results import compare_pairs
+from stream_psi.evaluator.pair_series import PairSeries
 from stream_psi.evaluator.psi_series import PsiSeries
 from stream_psi.events.times import iso_times
 from stream_psi.readers.options import Grain
 from stream_psi.reports.period import PeriodReport
-from stream_psi.reports.records import records
+from stream_psi.reports.records import PAIR_COLUMNS, records
 
 _ABOUT = ("monitor", "baseline_hash", "start", "end", "coverage")
 
@@ -25,6 +27,41 @@ def period_records(
     rows = [row for report in reports for row in _whole(report, grain)]
     names = list(dict.fromkeys([*_ABOUT, *(name for row in sorted(rows, key=len)[::-1] for name in row)]))
     return names, ([row.get(name) for name in names] for row in rows)
+
+
+def pair_records(
+    reports: Sequence[PeriodReport], *, over_time: bool
+) -> tuple[Sequence[str], Iterator[Sequence[object]]]:
+    """Returns the column names, and a row for each pair, over the whole period or in each part of it."""
+    names = (*_ABOUT, *(name for name in PAIR_COLUMNS if name != "suspect" or not over_time))
+    rows_of = _pairs_over_time if over_time else _pairs
+    return names, (row for report in reports for row in rows_of(report))
+
+
+def _pairs(report: PeriodReport) -> Iterator[tuple[object, ...]]:
+    monitor, history = report.monitor, report.history
+    coverage = dict(zip(report.pair_trends, history.pair_coverage.tolist(), strict=True))
+    for pair in compare_pairs(monitor.baseline, history.counts, monitor.rules):
+        about = monitor.name, monitor.baseline.hash, *iso_times(history.period), coverage[pair.names]
+        yield (*about, *(getattr(pair, name) for name in PAIR_COLUMNS))
+
+
+def _pairs_over_time(report: PeriodReport) -> Iterator[tuple[object, ...]]:
+    monitor, history = report.monitor, report.history
+
+    def figures(pair: int, trend: PairSeries) -> Iterator[tuple[object, ...]]:
+        bands = [BANDS[band] for band in trend.band]
+        results = zip(trend.psi.tolist(), bands, trend.p_value.tolist(), strict=True)
+        judged = dict(zip(trend.at.tolist(), results, strict=True))
+        events = history.pair_parts[:, pair].sum(axis=(1, 2)).tolist()
+        for part, share in enumerate(history.pair_part_coverage(pair).tolist()):
+            result = judged.get(part, (None, "insufficient_data", None))
+            yield share, trend.feature, trend.other, events[part], *result
+
+    by_pair = [figures(pair, trend) for pair, trend in enumerate(report.pair_trends.values())]
+    for start, end in pairwise(iso_times(history.edges_ms)):
+        for rows in by_pair:
+            yield (monitor.name, monitor.baseline.hash, start, end, *next(rows))
 
 
 def _whole(report: PeriodReport, grain: Grain) -> list[dict[str, object]]:

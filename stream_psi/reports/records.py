@@ -1,10 +1,16 @@
-"""A comparison as flat records, for CSV and DataFrames: one for each feature, bin or segment."""
+"""A comparison as flat records, for CSV and DataFrames: one for each feature, bin, segment or pair."""
 
 from msgspec.structs import astuple, fields
 
 from stream_psi.evaluator.results import BinResult, Comparison, SegmentResult
 from stream_psi.figures import FIGURES, FIGURES_BY_NAME
 from stream_psi.readers.options import Grain
+
+NO_PAIRS = (
+    "There are no pairs to show. A baseline has none if it was built by an earlier release, with `pairs: none`, "
+    "or from features with no relation. `pairs` in its spec can list some."
+)
+PAIR_COLUMNS = ("feature", "other", "events", "psi", "band", "p_value", "suspect")
 
 
 def records(comparison: Comparison, grain: Grain) -> tuple[list[str], list[list[object]]]:
@@ -16,6 +22,8 @@ def records(comparison: Comparison, grain: Grain) -> tuple[list[str], list[list[
     if grain == "segment":
         header = ["feature", *(field.name for field in fields(SegmentResult))]
         return header, [[result.feature, *astuple(part)] for result in features for part in result.segments]
+    if grain == "pair":
+        return [*PAIR_COLUMNS], [[getattr(pair, name) for name in PAIR_COLUMNS] for pair in comparison.pairs]
     distances = dict.fromkeys(name for result in features for name in result.distances)
     figures = [*FIGURES, *(FIGURES_BY_NAME[name] for name in distances)]
     rows: list[list[object]] = [

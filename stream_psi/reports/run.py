@@ -16,7 +16,8 @@ from stream_psi.monitor import Monitor
 from stream_psi.monitor_choice import chosen_monitors
 from stream_psi.readers.options import Grain
 from stream_psi.reports.period import Interval, PeriodReport, period_report
-from stream_psi.reports.period_records import period_records
+from stream_psi.reports.period_records import pair_records, period_records
+from stream_psi.reports.records import NO_PAIRS
 from stream_psi.reports.spreadsheet import csv_bytes
 from stream_psi.store.store import Store
 
@@ -33,7 +34,7 @@ class ReportOptions:
     def __post_init__(self) -> None:
         if self.by and not self.is_csv:
             raise InputError(
-                "--by is for CSV. The HTML report has features, bins, segments and time together."
+                "--by is for CSV. The HTML report has features, bins, segments, pairs and time together."
             )
 
     @property
@@ -50,8 +51,12 @@ def render_report(
     refuse_overwrite(options.output, config_file, config, [monitor.baseline for monitor in config.monitors])
     if options.by == "segment" and not any(monitor.baseline.segments for monitor in monitors):
         raise InputError("No baseline has segments. Build one with `segment_by` in its spec.")
+    if options.by == "pair" and not any(monitor.baseline.pairs for monitor in monitors):
+        raise InputError(NO_PAIRS)
     reports = _stored_reports(config, monitors, period, zone, options.every)
     cautions = [f"{report.monitor.name!r}: {caution}" for report in reports for caution in report.cautions()]
+    if options.by == "pair":
+        return csv_bytes(*pair_records(reports, over_time=bool(options.every))), cautions
     if options.is_csv:
         by = options.by or ("time" if options.every else "feature")
         return csv_bytes(*period_records(reports, by)), cautions

@@ -8,8 +8,9 @@ from rich.text import Text
 from stream_psi.baseline.frozen import FrozenBaseline
 from stream_psi.config.rules import DRIFTED, Rules
 from stream_psi.evaluator.results import Comparison, FeatureResult
-from stream_psi.figures import FIGURES, FIGURES_BY_NAME, ValueFormat
+from stream_psi.figures import FIGURES, FIGURES_BY_NAME, MODEL_SCORE_FORMAT, SHIFTS_OVERLAP, ValueFormat
 from stream_psi.readers.options import Grain
+from stream_psi.reports.pair_tables import print_pairs
 from stream_psi.reports.terminal import band_text, plain, show, table_of
 
 _FORMATS: dict[ValueFormat, str] = {
@@ -28,6 +29,8 @@ def print_comparison(comparison: Comparison, baseline: FrozenBaseline, rules: Ru
     bands = ", ".join(f"{n} {band}" for band, n in Counter(result.band for result in results).items())
     if moved := sum(map(_moved_in_a_segment, results)):
         bands += f"; moved in a segment: {moved}"
+    if broken := sum(pair.band in DRIFTED for pair in comparison.pairs):
+        bands += f"; broken pairs: {broken}"
     if comparison.events < rules.min_events:
         bands = f"too few to judge (--min-events is {rules.min_events:,})"
     show(f"{comparison.events:,} events against baseline {baseline.hash[:12]}: {bands}")
@@ -38,8 +41,10 @@ def print_comparison(comparison: Comparison, baseline: FrozenBaseline, rules: Ru
     if by == "feature":
         rows = [(r.feature, f"{r.psi:.4f}", band_text(r.band), _what_moved(r)) for r in results]
         show("", table_of(("Feature", ">PSI", "Band", "What moved"), rows))
-        _print_other_figures(results, rules)
-    if baseline.segments:
+        _print_other_figures(results, rules, baseline.score)
+    if comparison.pairs and by != "segment":
+        print_pairs(comparison.pairs, every=by == "pair")
+    if baseline.segments and by != "pair":
         _print_segments(results, baseline.segments.column, every=by == "segment")
 
 
@@ -69,10 +74,11 @@ def _print_bins(result: FeatureResult) -> None:
     show("", heading, table_of(("Bin", ">Baseline", ">Now", ">Events", ">Contribution"), rows))
 
 
-def _print_other_figures(results: Sequence[FeatureResult], rules: Rules) -> None:
+def _print_other_figures(results: Sequence[FeatureResult], rules: Rules, score: str | None) -> None:
     """Prints a table of the figures that only some features have, or that were asked for."""
+    formats = _FORMATS if score is None else {**_FORMATS, "points": MODEL_SCORE_FORMAT}
     columns = {
-        figure.terminal_title: [_figure(figure.value(r), _FORMATS[figure.value_format]) for r in results]
+        figure.terminal_title: [_figure(figure.value(r), formats[figure.value_format]) for r in results]
         for figure in (*FIGURES, *(FIGURES_BY_NAME[name] for name in rules.distances))
         if figure.terminal_title
     }
@@ -84,6 +90,13 @@ def _print_other_figures(results: Sequence[FeatureResult], rules: Rules) -> None
     ]
     if rows:
         show("", table_of(("Feature", *(f">{heading}" for heading in figures)), rows))
+    if score is not None:
+        show(
+            plain(
+                f"A score shift is about how far that feature's move shifts the mean of {score}. {SHIFTS_OVERLAP}",
+                "dim",
+            )
+        )
 
 
 def _print_segments(results: Sequence[FeatureResult], column: str, *, every: bool) -> None:

@@ -36,7 +36,8 @@ class History:
     """Part i of the period runs from `edges_ms[i]` to the next edge.
 
     `feature_hours[feature, hour]` indexes `READINGS`. `counts[cell]` are the whole period's, and
-    `parts[feature][part, bin]` the whole population's in each part.
+    `parts[feature][part, bin]` the whole population's in each part. `pair_hours[pair, hour]` and
+    `pair_parts[part, pair, group, group]` are the same for the pairs.
     `inherited_hours` were counted from an earlier topic or under other message settings.
     `foreign_hours` have counts of one of the features under other bins, which were not used.
     """
@@ -47,6 +48,8 @@ class History:
     parts: tuple[Ints, ...]
     inherited_hours: int
     foreign_hours: int
+    pair_hours: Indices
+    pair_parts: Ints
 
     @property
     def period(self) -> Period:
@@ -73,8 +76,20 @@ class History:
 
     def part_coverage(self, feature: int) -> Floats:
         """Returns `coverage[part]` for one feature."""
+        return self._by_part(self.feature_hours[feature])
+
+    @property
+    def pair_coverage(self) -> Floats:
+        """`coverage[pair]`: the share of the hours that were read in full for it."""
+        return np.asarray((self.pair_hours == _READ).mean(axis=1))
+
+    def pair_part_coverage(self, pair: int) -> Floats:
+        """Returns `coverage[part]` for one pair."""
+        return self._by_part(self.pair_hours[pair])
+
+    def _by_part(self, hours: Indices) -> Floats:
         firsts = (self.edges_ms - self.edges_ms[0]) // HOUR_MS
-        read = (self.feature_hours[feature] == _READ).astype(float)
+        read = (hours == _READ).astype(float)
         return np.asarray(np.add.reduceat(read, firsts[:-1]) / np.diff(firsts))
 
     def stretches(self) -> Iterator[tuple[Reading, Period]]:
@@ -128,6 +143,7 @@ def read_history(
         np.zeros(layout.size, np.int64),
         np.zeros((len(edges_ms) - 1, bin_cells.shape[1]), np.int64),
     )
+    pair_parts = np.zeros((len(parts), *baseline.pair_cells.shape), np.int64)
     part_of = np.searchsorted(edges_ms, starts, side="right") - 1
     inherited = foreign = 0
     for start_ms, chunks in _stored_hours(store, all_series, period, layout.size):
@@ -138,12 +154,13 @@ def read_history(
             hours[blocks, hour] = np.where(complete, _READ, _PARTLY)
             counts += pane
             parts[part_of[hour]] += pane[bin_cells].sum(axis=0)
+            pair_parts[part_of[hour]] += baseline.pair_tables(pane)
             inherited += bool((sources != newest[blocks]).any())
     splits = np.cumsum([cells.bins for cells in baseline.cells])[:-1]
     feature_hours = hours[np.searchsorted(layout.bounds, baseline.event_cells)]
-    return History(
-        edges_ms, feature_hours, counts, tuple(np.split(parts, splits, axis=1)), inherited, foreign
-    )
+    pair_hours = hours[[layout.blocks.index(block) for block in baseline.pair_blocks]]
+    by_feature = tuple(np.split(parts, splits, axis=1))
+    return History(edges_ms, feature_hours, counts, by_feature, inherited, foreign, pair_hours, pair_parts)
 
 
 def _stored_copies(

@@ -35,6 +35,7 @@ const whole = (number) => number.toLocaleString("en");
 const percent = (share) => (share > 0 && share < 0.0005 ? "<0.1%" : `${(share * 100).toFixed(1)}%`);
 const decimal = (number) => number.toFixed(3);
 const signed = (number) => `${number < 0 ? "−" : "+"}${Math.abs(number).toFixed(1)} points`;
+const significant = (number) => number.toLocaleString("en", { maximumSignificantDigits: 3, signDisplay: "always" });
 const chance = (p) => (p < 0.0001 ? "<0.0001" : p.toFixed(4));
 const FORMATS = {
   index: decimal, p_value: chance, share: percent, signed: decimal, points: signed, feature_units: decimal, text: String,
@@ -95,7 +96,7 @@ function trendChart(view, feature, kind) {
 // The worst band in any window; but no monitor is called stable while one of its windows is unknown.
 function verdict(monitor) {
   if (isStale()) return "stale";
-  const worst = Math.max(...monitor.windows.flatMap((view) => view.features.map((f) => SEVERITY.indexOf(f.band))));
+  const worst = Math.max(...monitor.windows.flatMap((view) => [...view.features, ...view.pairs].map((f) => SEVERITY.indexOf(f.band))));
   const unknown = monitor.windows.find((view) => view.unknown_features.length);
   return worst >= 2 || !unknown ? SEVERITY[worst] : unknown.features.length ? "insufficient_data" : unknown.status;
 }
@@ -114,7 +115,7 @@ function monitorCard(monitor, isChosen) {
   ];
   return chooser(
     "monitor", monitor.monitor, isChosen, { class: "card" },
-    html("span", { class: "row" }, html("strong", {}, monitor.monitor), chip(verdict(monitor)), !isStale() && news),
+    html("span", { class: "row" }, html("strong", {}, monitor.monitor), chip(verdict(monitor)), !isStale() && news, !isStale() && pairNews(monitor)),
     faint(facts.filter(Boolean).join(" · ")),
   );
 }
@@ -143,7 +144,7 @@ function ranking(view, current) {
     const note = drifted(feature) ? DIRECTIONS[feature.direction] : segments.length > 0 && `drift in ${segments.join(", ")}`;
     const onclick = () => {
       choose({ feature: feature.feature });
-      const detail = document.querySelector(".detail");
+      const detail = document.querySelector(".split:not(.pairs) .detail");
       if (detail && Math.abs(detail.getBoundingClientRect().top) > innerHeight / 2) detail.scrollIntoView();
     };
     return html(
@@ -169,13 +170,16 @@ function binTable(feature) {
   return table([["", "Bin"], ["", "Share"], key("was", "Baseline"), key("now", "Now"), ["number", "PSI part"]], rows);
 }
 
-function figures(feature) {
+function figures(monitor, feature) {
   const all = [...HEADLINE.map((name) => [name, feature[name]]), ...Object.entries(feature.distances)];
   const shown = all.filter(([, value]) => value !== null).map(([name, value]) => {
     const { title, format } = report.figures[name];
-    return html("div", {}, html("dt", {}, title), html("dd", {}, FORMATS[format](value)));
+    const text = format === "points" && monitor.score !== null ? significant(value) : FORMATS[format](value);
+    return html("div", {}, html("dt", {}, title), html("dd", {}, text));
   });
-  return html("dl", { class: "figures" }, shown);
+  const note = monitor.score !== null && feature.score_shift !== null
+    && faint(`The score shift is about how far this move shifts the mean of ${monitor.score}. Related features share one effect, so the shifts need not add up.`);
+  return [html("dl", { class: "figures" }, shown), note];
 }
 
 function comparisons(heading, results) {
@@ -193,9 +197,63 @@ function detail(monitor, view, feature) {
   return html(
     "section", { class: "card detail" },
     html("div", { class: "row" }, html("h2", {}, feature.feature), chip(feature.band)),
-    html("p", { class: "sentence" }, feature.summary), figures(feature), binTable(feature), trendChart(view, feature, "wide"),
+    html("p", { class: "sentence" }, feature.summary), figures(monitor, feature), binTable(feature), trendChart(view, feature, "wide"),
     comparisons(`By ${monitor.segment_by}`, segments), comparisons("Against the same window", earlier),
   );
+}
+
+// Pairs. A feature that is in several broken pairs is named once.
+const pairKey = (pair) => JSON.stringify([pair.feature, pair.other]);
+const pairChip = (pair) => chip(pair.psi === null ? "stale" : pair.band);
+const brokenRelations = (pairs) => new Set(pairs.filter(drifted).map((pair) => pair.suspect ?? `${pair.feature} with ${pair.other}`));
+
+function pairNews(monitor) {
+  const broken = [...brokenRelations(monitor.windows.flatMap((view) => view.pairs))];
+  return broken.length > 0 && html("span", {}, `Broken ${broken.length > 1 ? "relations" : "relation"}: ${broken.join("; ")}`);
+}
+
+function pairRanking(view, current) {
+  const rows = view.pairs.map((pair) => html(
+    "tr", { class: pair === current ? "chosen" : "", onclick: () => choose({ pair: pairKey(pair) }) },
+    html(
+      "th", { scope: "row" }, chooser("pair", pairKey(pair), pair === current, { onclick: null }, `${pair.feature} with ${pair.other}`),
+      pair.suspect !== null && faint(`${pair.suspect} is in other broken pairs too`),
+    ),
+    number(pair.psi === null ? "–" : decimal(pair.psi)), html("td", {}, pairChip(pair)),
+  ));
+  return html("section", { class: "card ranking" }, table([["", "Pair"], ["number", "PSI"], ["", "Band"]], rows));
+}
+
+function shareTable(pair, caption, shares) {
+  const top = Math.max(...pair.baseline_ratios.flat(), ...(pair.ratios ?? []).flat());
+  const cell = (share) => html(
+    "td", { class: "number", style: { background: `color-mix(in srgb, var(--accent) ${(50 * share) / top}%, transparent)` } }, percent(share),
+  );
+  const rows = shares.map((row, at) => html("tr", {}, html("th", { scope: "row" }, pair.rows[at]), row.map(cell)));
+  return html("div", {}, html("h3", {}, caption), table([["", ""], ...pair.columns.map((label) => ["", label])], rows));
+}
+
+function pairDetail(view, pair) {
+  const sentence = {
+    stable: "These two go together as they did in the baseline.",
+    inconclusive: "The change in how these two go together could be chance.",
+    insufficient_data: "This cannot be judged: there are too few events, or one feature has all of them in one group.",
+  }[pair.band] ?? "These two no longer go together as they did, beyond any move of each. A wrong join does this.";
+  const earlier = Object.entries(view.earlier_pairs)
+    .map(([ago, pairs]) => [`${ago} ago`, pairs.find((other) => pairKey(other) === pairKey(pair))]);
+  return html(
+    "section", { class: "card detail" },
+    html("div", { class: "row" }, html("h2", {}, `${pair.feature} with ${pair.other}`), pairChip(pair)),
+    html("p", { class: "sentence" }, sentence),
+    faint(`Share of events, by ${pair.feature} (down) and ${pair.other} (across). ${whole(pair.events)} events now.`),
+    html("div", { class: "beside" }, shareTable(pair, "Baseline", pair.baseline_ratios), pair.ratios && shareTable(pair, "Now", pair.ratios)),
+    comparisons("Against the same window", earlier),
+  );
+}
+
+function pairView(view) {
+  const pair = view.pairs.find((candidate) => pairKey(candidate) === chosen("pair")) ?? view.pairs[0];
+  return pair && html("div", { class: "split pairs" }, pairRanking(view, pair), pairDetail(view, pair));
 }
 
 function content() {
@@ -207,7 +265,9 @@ function content() {
   const body = feature ? html("div", { class: "split" }, ranking(view, feature), detail(monitor, view, feature)) : unknown(monitor, view);
   const waiting = feature && view.unknown_features.length > 0
     && html("p", { class: "card unknown" }, `Too few events have been counted to judge ${view.unknown_features.join(", ")}.`);
-  return [cards, windowBar(monitor, view), waiting, body].filter(Boolean);
+  // Where only a relation broke, it stands above the features, which have nothing to show.
+  const parts = view.pairs.some(drifted) && !view.features.some(drifted) ? [pairView(view), body] : [body, pairView(view)];
+  return [cards, windowBar(monitor, view), waiting, ...parts].filter(Boolean);
 }
 
 function warning() {
