@@ -16,7 +16,6 @@ from stream_psi.evaluator.pair_results import compare_pairs
 from stream_psi.evaluator.psi import Measures, adjusted_psi, measure, noise_floor
 from stream_psi.evaluator.rest import rest_result
 from stream_psi.evaluator.results import BinResult, Comparison, FeatureResult, SegmentResult, Verdict
-from stream_psi.evaluator.score_shift import estimated_shift
 from stream_psi.events.columns import Ints
 
 
@@ -148,9 +147,7 @@ def _feature_result(
         out_of_range_ratio=int(table[0, -1]) / events[0] if feature.range else None,
         shift=shift,
         direction=direction,
-        score_shift=(estimated_shift if feature.score_means else movement.score_shift)(
-            feature, expected, actual
-        ),
+        score_shift=movement.score_shift(feature, expected, actual),
         density_psi=_density(feature, grid_counts),
         distances={name: value for name, value in distances.items() if value is not None},
         drivers=tuple(bin.label for bin in leading),

@@ -9,6 +9,7 @@ from stream_psi.baseline.bins import NumericBins
 from stream_psi.baseline.frozen import Feature
 from stream_psi.config.rules import DRIFTED
 from stream_psi.evaluator.results import BinResult, Direction, RestResult, SegmentResult, Verdict
+from stream_psi.evaluator.score_shift import estimated_shift
 from stream_psi.events.columns import Floats
 
 _MOVES: dict[Direction | None, str] = {
@@ -71,8 +72,11 @@ def shift_and_direction(
 def score_shift(feature: Feature, expected: Floats, actual: Floats) -> float | None:
     """Returns the change in mean score that this feature explains: the sum of (A - E) * points.
 
-    It is unknown if events have moved into or out of a bin that has no points.
+    It is unknown if events have moved into or out of a bin that has no points. Without any, it is estimated
+    from the score's mean in each bin, if the baseline has those.
     """
+    if feature.score_means:
+        return estimated_shift(feature, expected, actual)
     change, pointed = actual - expected, len(feature.points)
     if not pointed or np.abs(change[pointed:]).max(initial=0) > 1e-12:
         return None

@@ -29,7 +29,7 @@ def rig(tmp_path_factory):
     features = {"x": {"edges": [0], "points": [1, 2], "density": True}, ODD: {}}
     rig = Rig(
         tmp_path_factory.mktemp("rig"),
-        fitted(data, features=features, segment_by=ODD),
+        fitted(data, features=features, segment_by=ODD, pairs=[["x", ODD]]),
         windows=[{"size": "1m", "compare_to": "1m"}],
         distances=list(DISTANCES),
     )

@@ -1,5 +1,6 @@
 """The live page in headless Chromium."""
 
+import re
 from contextlib import ExitStack
 
 import pytest
@@ -60,6 +61,22 @@ def test_the_page_follows_the_monitor_and_drills_down_with_names_as_text(live):
 
     live.settle(60)
     expect(page.locator(".unknown")).to_contain_text("holds 0 events, and needs 100")
+    assert live.complaints == []
+
+
+def test_a_broken_pair_is_never_called_stable_and_shows_both_tables(live):
+    page, kinds = live.page, [CATEGORY] * 200 + ["b"] * 200
+    live.restart(fitted({"income": range(400), FEATURE: kinds}))
+    live.send([{"income": n, FEATURE: [CATEGORY, "b"][n % 2]} for n in range(400)])
+    live.settle(60)
+    expect(page.locator(".monitors")).to_contain_text(f"▲ SevereBroken relation: {FEATURE} with income")
+    baseline, now = page.locator(".pairs .beside table").all()
+    expect(baseline.get_by_role("row").nth(1)).to_contain_text(
+        re.compile(r"onerror=alert\(2\)>20.0%20.0%10.0%0.0%")
+    )
+    expect(now.get_by_role("row").nth(1)).to_contain_text(re.compile(r"(1[05].0%){4}"))
+    assert page.locator("main script, main img").count() == 0
+    assert page.evaluate("document.documentElement.scrollWidth") <= 360
     assert live.complaints == []
 
 
