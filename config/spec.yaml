@@ -5,6 +5,8 @@
 # docs/baselines.md lists every key.
 
 segment_by: channel                 # also compare each channel with its own baseline
+score: score                        # rank drifted features by how far they shift this column
+# pairs: [[income, utilisation]]    # the relations to watch; by default they are chosen from the data
 # weight: sample_weight             # for a sample that was down-sampled
 
 features:

@@ -26,6 +26,8 @@ _LEAST_TREE_ROWS = 2_000
 _TREE_FEATURES_AT_ONCE = 64
 # The chance that any of a baseline's pairs is kept for a relation that is not there.
 _CHANCE = 0.001
+# This puts any link to the score behind the weakest link between two inputs.
+_SCORE_WEIGHT = 1e-12
 
 
 def with_pairs(
@@ -51,7 +53,8 @@ def with_pairs(
     weights = None if weights is None else weights[rows]
     slices = {name: _slices(grouped[name], take(columns[name], rows)) for name in names}
     if spec.pairs == "auto":
-        tree = _tree(np.array([slices[name] // SLICES for name in names]), weights)
+        score = names.index(spec.score.feature) if spec.score and spec.score.feature in names else None
+        tree = _tree(np.array([slices[name] // SLICES for name in names]), weights, score)
         listed = sorted((names[min(edge)], names[max(edge)]) for edge in tree)
     paired = {name for pair in listed for name in pair}
     return replace(
@@ -108,11 +111,17 @@ def _counted(
     return Pair(feature, other, size, tuple(map(tuple, counts.tolist())), tuple(map(tuple, table.tolist())))
 
 
-def _tree(groups: Indices, weights: Floats | None) -> Iterator[Sequence[int]]:
-    """Yields the edges of the forest of highest mutual information for `groups[feature, row]`, by Prim's method."""
+def _tree(groups: Indices, weights: Floats | None, score: int | None) -> Iterator[Sequence[int]]:
+    """Yields the edges of the forest of highest mutual information for `groups[feature, row]`, by Prim's method.
+
+    The feature numbered `score` links only inputs that nothing else does. A model scores wrongly joined inputs
+    as readily as right ones, so inputs that were linked through the score could part unseen.
+    """
     features = len(groups)
     rows = _sample(groups.shape[1], max(_TREE_VALUES // features, _LEAST_TREE_ROWS))
     information = _mutual_information(groups[:, rows], None if weights is None else weights[rows])
+    if score is not None:
+        information[score] = information[:, score] = information[score] * _SCORE_WEIGHT
     joined, best, nearest = np.zeros(features, bool), np.zeros(features), np.zeros(features, int)
     for _ in range(features):
         newest = int(np.where(joined, -1, best).argmax())

@@ -34,6 +34,16 @@ def test_wide_and_long_data_is_sampled_and_gives_the_same_tree(monkeypatch):
     assert [(p.names, p.size) for p in fitted(DATA.to_dict("list")).pairs] == [(p, 4000) for p in CHAIN]
 
 
+def test_a_named_score_never_stands_between_related_inputs():
+    inputs = DATA[["debt", "arrears_2"]]
+    scored = inputs.assign(score=np.log(DATA["debt"]) + DATA["arrears_2"])
+    assert ("arrears_2", "debt") not in Baseline.fit(scored).pairs
+    pairs = Baseline.fit(scored, {"score": "score"}).pairs
+    assert (pairs[0], len(pairs)) == (("arrears_2", "debt"), 2)
+    unrelated = DATA[["limit", "noise"]].assign(score=DATA["limit"] + DATA["noise"])
+    assert Baseline.fit(unrelated, {"score": "score"}).pairs == [("limit", "score"), ("noise", "score")]
+
+
 def test_pairs_can_be_listed_or_turned_off_and_leave_the_features_blocks_alone():
     none, listed = (fitted(DATA.to_dict("list"), pairs=pairs) for pairs in ("none", [["plan", "noise"]]))
     assert (none.pairs, [pair.names for pair in listed.pairs]) == ((), [("plan", "noise")])
