@@ -14,7 +14,7 @@ from tests.support.counting import fitted
 from tests.support.related import ARREARS, customers, shuffled
 
 TRAINING = customers(0, 5000)
-BASELINE = fitted(TRAINING.to_dict("list"), score="debt")
+BASELINE = fitted(TRAINING.to_dict("list"), score="noise")
 
 
 def by_pair(records, **wanted):
