@@ -57,11 +57,11 @@ class Monitor:
 
         def source(block: Block) -> str:
             columns = [block.name, *([segments.column] if segments and block.kind == "feature" else [])]
+            columns += [] if block.other is None else [block.other]
             # Without `rows`, a path starts at the message whether or not it says so.
             places = (anchored(paths.get(column, column)) for column in columns)
-            return digest([(at_message and bool(self.settings.rows), steps) for at_message, steps in places])[
-                :20
-            ]
+            readings = [(at_message and bool(self.settings.rows), steps) for at_message, steps in places]
+            return digest(readings)[:20]
 
         return Layout(tuple(replace(block, source=source(block)) for block in self.baseline.layout.blocks))
 

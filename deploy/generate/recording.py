@@ -4,7 +4,10 @@ The monitor decides its own alerts, and nothing here starts one. `keep_firing_fo
 an outage, because it runs out whether or not there is news of a recovery.
 """
 
+import textwrap
 from dataclasses import dataclass
+
+from stream_psi.config.alerts import REPLICA_LABELS
 
 STEP_SECONDS = 30
 REVIEW = "15m"
@@ -18,12 +21,9 @@ MODEL = "namespace, monitor"
 SUBJECT = f"{MODEL}, feature, other, segment"
 
 # A monitor's config may add any label, so the rules name those to drop, which say where it was scraped.
-# These are the ones that Prometheus, its Operator and the usual Kubernetes scrape configs add.
-_REPLICA = """
-  job, instance, page_url, replica, host, hostname, pod, container, endpoint, service, node,
-  kubernetes_pod_name, kubernetes_node, pod_template_hash, controller_revision_hash,
-  statefulset_kubernetes_io_pod_name, apps_kubernetes_io_pod_index
-"""
+_REPLICA = (
+    "\n" + textwrap.fill(", ".join(REPLICA_LABELS), 100, initial_indent="  ", subsequent_indent="  ") + "\n"
+)
 
 _STATUS = "stream_psi_window_status"
 

@@ -12,11 +12,13 @@ import numpy as np
 
 from stream_psi.backtest.binned import Binned
 from stream_psi.baseline.frozen import FrozenBaseline
+from stream_psi.baseline.pairs import CROSS_KEYS, cross_keys, tables_of
 from stream_psi.clock import Period
 from stream_psi.config.monitor import WindowSettings
 from stream_psi.config.rules import Rules
 from stream_psi.errors import InputError
 from stream_psi.evaluator.batches import whole_batches
+from stream_psi.evaluator.pair_series import PairSeries, pair_series
 from stream_psi.evaluator.psi_series import PsiSeries, series
 from stream_psi.evaluator.window import PaneIndex, WindowSpans, window_spans
 from stream_psi.events.columns import Indices, Ints
@@ -34,6 +36,7 @@ class Replay:
 
     `whole` has the whole population's PSI for each feature, in the windows that hold `min_events`.
     `others` has the PSI of each segment, and the PSI against each `compare_to`.
+    `pairs` has each pair's PSI against the baseline, and against each `compare_to`.
     """
 
     window: WindowSettings
@@ -41,6 +44,7 @@ class Replay:
     spans: WindowSpans
     whole: tuple[PsiSeries, ...]
     others: tuple[PsiSeries, ...]
+    pairs: tuple[PairSeries, ...]
 
     @property
     def judged(self) -> Indices:
@@ -68,9 +72,12 @@ def replay(
         counters = [_RunCounter(side.first[at], side.stop[at]) for side in (earlier, spans)]
         for feature, bins in zip(baseline.features, events.bins, strict=True):
             expected, counts = (counter.count(bins, len(feature.bins.labels)) for counter in counters)
-            psi = series(feature.name, at, expected, earlier.events[at], counts, rules)
+            psi = series(feature, at, expected, earlier.events[at], counts, rules)
             others.append(replace(psi, against=ago.text))
-    return Replay(window, every_ms, spans, _whole_series(baseline, rules, events, spans), tuple(others))
+    pairs = tuple(_by_pair(baseline, rules, window, events, spans, panes))
+    return Replay(
+        window, every_ms, spans, _whole_series(baseline, rules, events, spans), tuple(others), pairs
+    )
 
 
 def _whole_series(
@@ -80,7 +87,7 @@ def _whole_series(
     at = np.flatnonzero(spans.events >= rules.min_events)
     counter = _RunCounter(spans.first[at], spans.stop[at])
     return tuple(
-        series(f.name, at, f.whole.counts, f.whole.size, counter.count(bins, len(f.bins.labels)), rules)
+        series(f, at, f.whole.counts, f.whole.size, counter.count(bins, len(f.bins.labels)), rules)
         for f, bins in zip(baseline.features, events.bins, strict=True)
     )
 
@@ -100,9 +107,38 @@ def _by_segment(
         for feature, bins in zip(baseline.features, events.bins, strict=True):
             if len(at) and feature.segments and (sample := feature.segments[index]).size:
                 counts = counter.count(bins[members], len(feature.bins.labels))
-                yield replace(
-                    series(feature.name, at, sample.counts, sample.size, counts, rules), segment=name
-                )
+                yield replace(series(feature, at, sample.counts, sample.size, counts, rules), segment=name)
+
+
+def _by_pair(
+    baseline: FrozenBaseline,
+    rules: Rules,
+    window: WindowSettings,
+    events: Binned,
+    spans: WindowSpans,
+    panes: PaneIndex,
+) -> Iterator[PairSeries]:
+    """Yields the PSI of each pair against the baseline and each `compare_to`, wherever it can be judged."""
+    if not baseline.pairs:
+        return
+    groups = {
+        feature.name: feature.group_of_bin.take(bins)
+        for feature, bins in zip(baseline.features, events.bins, strict=True)
+        if feature.groups
+    }
+    counter, references = _RunCounter(spans.first, spans.stop), []
+    for ago in window.compare_to:
+        earlier = window_spans(window, spans.end_ms, panes, spans.gaps, ago.ms)
+        # A window that may not be a reference is counted as an empty run, against which nothing is judged.
+        stop = np.where(earlier.can_be_reference(rules.min_events), earlier.stop, earlier.first)
+        references.append((ago.text, _RunCounter(earlier.first, stop)))
+    for pair in baseline.pairs:
+        keys = cross_keys(groups[pair.feature], groups[pair.other])
+        tables = tables_of(counter.count(keys, CROSS_KEYS))
+        yield pair_series(baseline, pair, tables, rules)
+        for against, reference in references:
+            then = tables_of(reference.count(keys, CROSS_KEYS))
+            yield replace(pair_series(baseline, pair, tables, rules, then), against=against)
 
 
 def _check_size(window: WindowSettings, size: int, limit: int) -> None:

@@ -10,7 +10,11 @@ from stream_psi.baseline.bins import Bins, CategoricalBins, NumericBins
 from stream_psi.baseline.blocks import Block, Layout
 from stream_psi.baseline.grid import Grid
 from stream_psi.baseline.hashing import digest
-from stream_psi.events.columns import Floats, Ints, margins
+from stream_psi.baseline.pairs import GROUPS, LEFT_OUT, Pair
+from stream_psi.events.columns import Floats, Indices, Ints, margins
+
+# The edition of the rules by which bins are fitted. The first knew nothing of rounding or of unseen values.
+BIN_RULES = 2
 
 
 class Sample(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
@@ -27,7 +31,13 @@ class Sample(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True
 
 
 class Feature(Struct, frozen=True, dict=True, forbid_unknown_fields=True, omit_defaults=True):
-    """`segments` is empty without `segment_by`, and for a published table. `points` may stop short."""
+    """`segments` is empty without `segment_by`, and for a published table. `points` may stop short.
+
+    `groups[bin]` is the bin's row or column in the feature's pairs, if it is in any. `score_means[bin]` is the
+    mean score of the baseline's rows in the bin, if the spec named a score, and None where there were too few.
+    `range_room` is how far rounding may take each end of the range outward. `unseen_ratio` is the share of
+    new events to expect in `unseen_bin`, by Good and Turing's estimate.
+    """
 
     name: str
     method: str
@@ -37,6 +47,11 @@ class Feature(Struct, frozen=True, dict=True, forbid_unknown_fields=True, omit_d
     range: tuple[float, float] | None = None
     points: tuple[float, ...] = ()
     grid: Grid | None = None
+    groups: tuple[int, ...] = ()
+    score_means: tuple[float | None, ...] = ()
+    bin_rules: int = 1
+    range_room: tuple[float, float] | None = None
+    unseen_ratio: float = 0
 
     def __post_init__(self) -> None:
         for sample in (self.whole, *self.segments):
@@ -44,6 +59,14 @@ class Feature(Struct, frozen=True, dict=True, forbid_unknown_fields=True, omit_d
                 raise ValueError(f"{self.name} needs a count of zero or more for each bin")
         if sum(self.whole.counts) <= 0 or self.whole.size <= 0:
             raise ValueError(f"{self.name} has no counts")
+        if {len(self.groups), len(self.score_means)} - {0, len(self.bins.labels)}:
+            raise ValueError(f"{self.name} needs one of its `groups` and `score_means` for each bin")
+        if not all(0 <= group <= LEFT_OUT for group in self.groups):
+            raise ValueError(f"the `groups` of {self.name} must be from 0 to {LEFT_OUT}")
+
+    @cached_property
+    def group_of_bin(self) -> Indices:
+        return np.array(self.groups, np.uint8)
 
     @cached_property
     def expected(self) -> tuple[Floats, Floats]:
@@ -62,7 +85,52 @@ class Feature(Struct, frozen=True, dict=True, forbid_unknown_fields=True, omit_d
         if self.range is None:
             return None
         low, high = self.range
-        return margins(float(low))[0], margins(float(high))[1]
+        below, above = self.range_room or (0, 0)
+        return min(margins(float(low))[0], low - below), max(margins(float(high))[1], high + above)
+
+    @cached_property
+    def unseen_bin(self) -> int | None:
+        """The bin that holds only categories that the baseline never had, if there is one.
+
+        It is `unseen`, or else `other` if every value of the baseline has a bin of its own.
+        """
+        if not isinstance(self.bins, CategoricalBins):
+            return None
+        if self.bins.unseen is not None:
+            return self.bins.unseen
+        return None if self.whole.counts[self.bins.other] else self.bins.other
+
+    @cached_property
+    def dominant_bin(self) -> int | None:
+        """The bin of the one value that holds over half of the baseline, if there is one.
+
+        That is a tied number, a special code, a category or `missing`, but not a bin of many values.
+        """
+        counts, bins = self.whole.counts, self.bins
+        largest = counts.index(max(counts))
+        if isinstance(bins, NumericBins):
+            is_one_value = largest in bins.single_values or bins.intervals <= largest <= bins.missing
+        else:
+            is_one_value = largest < bins.other or largest == bins.missing
+        return largest if is_one_value and 2 * counts[largest] > sum(counts) else None
+
+    def expected_beside(self, reference: Floats, counts: Ints) -> Floats:
+        """Returns the `reference[..., bin]` counts that `counts[..., bin]` are to be compared with.
+
+        They differ from `reference` only in how `other` and `unseen` share their rows. Fewer unseen values than
+        expected are no drift: the baseline's own rows have none. So the two bins are split as `counts` split
+        them, which gives the PSI of a single bin, until `unseen` reaches the share that is expected of it.
+        """
+        if not isinstance(self.bins, CategoricalBins) or (unseen := self.bins.unseen) is None:
+            return reference
+        other = self.bins.other
+        rare = reference[..., other] + reference[..., unseen]
+        most = np.maximum(reference[..., unseen], self.unseen_ratio * reference.sum(axis=-1))
+        unseen_part = counts[..., unseen] / np.maximum(counts[..., other] + counts[..., unseen], 1)
+        expected = np.array(np.broadcast_to(reference, counts.shape), np.float64)
+        expected[..., unseen] = np.minimum(rare * unseen_part, most)
+        expected[..., other] = rare - expected[..., unseen]
+        return expected
 
 
 class Segments(Struct, frozen=True, forbid_unknown_fields=True):
@@ -108,12 +176,19 @@ class FeatureCells:
 
 
 class FrozenBaseline(Struct, frozen=True, dict=True, forbid_unknown_fields=True, omit_defaults=True):
+    """`score` is the column that the features' `score_means` are of."""
+
     features: tuple[Feature, ...]
     segments: Segments | None = None
+    pairs: tuple[Pair, ...] = ()
+    score: str | None = None
 
     def __post_init__(self) -> None:
         if not 0 < len({feature.name for feature in self.features}) == len(self.features):
             raise ValueError("a baseline needs features, each with its own name")
+        grouped = {feature.name for feature in self.features if feature.groups}
+        if not all(grouped.issuperset(pair.names) for pair in self.pairs):
+            raise ValueError("a pair needs two features that have `groups`")
 
     @property
     def segment_count(self) -> int:
@@ -137,9 +212,28 @@ class FrozenBaseline(Struct, frozen=True, dict=True, forbid_unknown_fields=True,
         return tuple(blocks)
 
     @cached_property
+    def pair_blocks(self) -> tuple[Block, ...]:
+        """Each pair's block. After its number of events, it has the whole population's table."""
+        sides = {f.name: digest((f.name, f.bins, f.groups)) for f in self.features if f.groups}
+        return tuple(
+            Block(digest(("pair", GROUPS, sides[name], sides[other])), "", "pair", name, 1 + GROUPS**2, other)
+            for name, other in (pair.names for pair in self.pairs)
+        )
+
+    @cached_property
+    def pair_cells(self) -> Ints:
+        """`pair_cells[pair, group, group]` is where each cell of each pair's table is in `counts[cell]`."""
+        starts = np.array([self.layout.starts[block] for block in self.pair_blocks], np.int64)
+        return starts[:, None, None] + 1 + np.arange(GROUPS**2).reshape(GROUPS, GROUPS)
+
+    def pair_tables(self, counts: Ints) -> Ints:
+        """Returns `tables[..., pair, group, group]` from `counts[..., cell]`."""
+        return counts[..., self.pair_cells]
+
+    @cached_property
     def layout(self) -> Layout:
         """The layout of `counts[cell]`. It does not depend on the order of the features."""
-        return Layout.of(self.blocks)
+        return Layout.of((*self.blocks, *self.pair_blocks))
 
     @cached_property
     def cells(self) -> tuple[FeatureCells, ...]:
@@ -174,6 +268,6 @@ class FrozenBaseline(Struct, frozen=True, dict=True, forbid_unknown_fields=True,
 
     @cached_property
     def bins_hash(self) -> str:
-        """The hash of all the bins, in order, without their counts."""
+        """The hash of the features' and segments' bins, in order, without their counts."""
         features = [(f.name, f.bins, f.grid.frame if f.grid else None) for f in self.features]
         return digest((features, self.segments))

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from stream_psi.baseline.blind_spots import rebuild_advice
 from stream_psi.checking.examine import Examination, FieldCounts, Finding
 from stream_psi.checking.sample import latest_records
 from stream_psi.checking.traffic import records_per_ms, unfilled_windows
@@ -48,14 +49,15 @@ def check_monitors(config: Config) -> Iterator[MonitorCheck]:
         topic: records_per_ms(config.kafka, topic, Clock().now_ms()) for topic in topics if samples[topic]
     }
     for monitor, decoder in zip(monitors, decoders, strict=True):
+        advice = [Finding(False, text) for text in rebuild_advice(monitor.baseline.features)]
         if not (records := samples[monitor.settings.topic]):
-            yield MonitorCheck(monitor, (_EMPTY_TOPIC,))
+            yield MonitorCheck(monitor, (_EMPTY_TOPIC, *advice))
             continue
         found = Examination(monitor, decoder, config.schema_registry, records, Clock().now_ms())
         events_per_ms = rates[monitor.settings.topic] * found.events / len(records.values)
         yield MonitorCheck(
             monitor,
-            (*found.findings(), *unfilled_windows(monitor.settings, events_per_ms)),
+            (*found.findings(), *advice, *unfilled_windows(monitor.settings, events_per_ms)),
             len(records.values),
             found.events,
             found.filtered,

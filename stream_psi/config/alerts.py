@@ -16,10 +16,28 @@ Weekday: TypeAlias = Literal["mon", "tue", "wed", "thu", "fri", "sat", "sun"]
 
 WEEKDAYS: tuple[Weekday, ...] = get_args(Weekday)
 
-# The labels of the alert metrics, and those that Prometheus adds to a series or an alert.
+# The labels by which Prometheus, its Operator and the usual Kubernetes scrape configs tell replicas apart.
+# The shipped rules drop these, so that replicas raise one alert between them.
+REPLICA_LABELS = (
+    *(
+        "job",
+        "instance",
+        "page_url",
+        "replica",
+        "host",
+        "hostname",
+        "pod",
+        "container",
+        "endpoint",
+        "service",
+    ),
+    *("node", "kubernetes_pod_name", "kubernetes_node", "pod_template_hash", "controller_revision_hash"),
+    *("statefulset_kubernetes_io_pod_name", "apps_kubernetes_io_pod_index"),
+)
+# With them, the labels of the alert metrics, and those that Prometheus adds to a series or an alert.
 _TAKEN_LABELS = (
-    *("monitor", "kind", "feature", "other", "segment", "severity", "band", "window"),
-    *("alertname", "alertstate", "job", "instance", "namespace"),
+    *("monitor", "kind", "feature", "other", "segment", "severity", "band", "window", "summary"),
+    *("alertname", "alertstate", "namespace", *REPLICA_LABELS),
 )
 
 

@@ -8,11 +8,13 @@ from msgspec.structs import replace
 
 from stream_psi.baseline.bins import NumericBins
 from stream_psi.baseline.frozen import Feature, FeatureCells, FrozenBaseline, Sample
-from stream_psi.config.rules import BANDS, Rules
+from stream_psi.config.rules import BANDS, DRIFTED, Rules
 from stream_psi.evaluator import movement
 from stream_psi.evaluator.density import density_psi
 from stream_psi.evaluator.distances import DISTANCES
+from stream_psi.evaluator.pair_results import compare_pairs
 from stream_psi.evaluator.psi import Measures, adjusted_psi, measure, noise_floor
+from stream_psi.evaluator.rest import rest_result
 from stream_psi.evaluator.results import BinResult, Comparison, FeatureResult, SegmentResult, Verdict
 from stream_psi.events.columns import Ints
 
@@ -22,7 +24,8 @@ def compare(
 ) -> Comparison:
     """Compares `counts[cell]` with the baseline, for every feature or `only` those named.
 
-    A feature that has counted no events is left out, and at least one must be left in.
+    A feature that has counted no events is left out, and at least one must be left in. Every pair
+    has a result, which is unknown if the pair has too few events.
     """
     chosen = [
         (feature, cells)
@@ -43,11 +46,24 @@ def compare(
             )
         )
     results.sort(key=lambda result: (-BANDS.index(result.band) if result.band in BANDS else 0, -result.psi))
-    return Comparison(int(counts[baseline.event_cells].max()), tuple(results))
+    if baseline.score is not None:
+        results.sort(key=_by_score_shift)
+    events = int(counts[baseline.event_cells].max())
+    return Comparison(events, tuple(results), compare_pairs(baseline, counts, rules))
+
+
+def _by_score_shift(result: FeatureResult) -> float:
+    """Sorts drifted features first, by the size of their score shift. One that is unknown could be the largest."""
+    if result.band not in DRIFTED:
+        return 1
+    return -np.inf if result.score_shift is None else -abs(result.score_shift)
 
 
 def rebased(baseline: FrozenBaseline, counts: Ints) -> FrozenBaseline:
-    """Returns the same bins with `counts[cell]` as what is expected. A feature with no events is left as it is."""
+    """Returns the same bins with `counts[cell]` as what is expected.
+
+    A feature with no events is left as it is. A pair with none expects nothing, so it cannot be judged.
+    """
     features = []
     for feature, cells in zip(baseline.features, baseline.cells, strict=True):
         if cells.events(counts):
@@ -60,7 +76,11 @@ def rebased(baseline: FrozenBaseline, counts: Ints) -> FrozenBaseline:
                 whole = replace(whole, grid_counts=(0,) * cells.grid_size)
             feature = replace(feature, whole=whole, segments=tuple(segments) if baseline.segments else ())
         features.append(feature)
-    return replace(baseline, features=tuple(features))
+    pairs = (
+        replace(pair, size=sum(map(sum, table)), counts=tuple(map(tuple, table)))
+        for pair, table in zip(baseline.pairs, baseline.pair_tables(counts).tolist(), strict=True)
+    )
+    return replace(baseline, features=tuple(features), pairs=tuple(pairs))
 
 
 def _populations(cells: FeatureCells, counts: Ints) -> Ints:
@@ -78,7 +98,8 @@ def _measured(features: Sequence[Feature], tables: Mapping[str, Ints], rules: Ru
     for ((rows, _), thresholds), group in alike.items():
         expected, sizes = zip(*(feature.expected for feature in group), strict=True)
         counts = np.array([tables[feature.name][:rows, :-1] for feature in group])
-        together = measure(expected, sizes, counts, thresholds, rules)
+        references = list(map(Feature.expected_beside, group, expected, counts))
+        together = measure(references, sizes, counts, thresholds, rules)
         measured |= {feature.name: together.of(at) for at, feature in enumerate(group)}
     return measured
 
@@ -99,10 +120,14 @@ def _feature_result(
     ]
     dof, scale = int(measures.dof[0]), float(measures.scale[0])
     expected, actual = measures.expected[0], measures.actual[0]
-    figures = (array.tolist() for array in (table[0, :-1], expected, actual, measures.contributions[0]))
-    bins = tuple(map(BinResult, feature.bins.labels, feature.whole.counts, *figures))
+    reference = feature.expected_beside(feature.expected[0][0], table[0, :-1])
+    figures = (
+        array.tolist() for array in (reference, table[0, :-1], expected, actual, measures.contributions[0])
+    )
+    bins = tuple(map(BinResult, feature.bins.labels, *figures))
+    rest = rest_result(feature, expected, table[0, :-1], rules)
     shift, direction = movement.shift_and_direction(feature, expected, actual, bands[0])
-    leading = movement.drivers(bins)
+    leading = movement.drivers(feature, bins)
     distances = {name: DISTANCES[name](feature, expected, actual) for name in rules.distances}
     parts = tuple(
         SegmentResult(name, events[row], psi[row], bands[row], p_value[row])
@@ -127,11 +152,12 @@ def _feature_result(
         distances={name: value for name, value in distances.items() if value is not None},
         drivers=tuple(bin.label for bin in leading),
         summary=movement.summary(
-            bands[0], direction, leading, parts, small_baseline=feature.whole.size < events[0]
+            bands[0], direction, leading, parts, rest, small_baseline=feature.whole.size < events[0]
         ),
         thresholds=rules.thresholds_of(feature.name),
         bins=bins,
         segments=parts,
+        rest=rest,
     )
 
 

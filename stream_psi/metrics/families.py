@@ -14,7 +14,7 @@ from stream_psi.alerting.state import Alert
 from stream_psi.baseline.frozen import FrozenBaseline
 from stream_psi.config.monitor import MonitorSettings
 from stream_psi.config.rules import BANDS, DRIFTED, STATUSES
-from stream_psi.evaluator.results import FeatureResult
+from stream_psi.evaluator.results import FeatureResult, PairResult
 from stream_psi.figures import FIGURES, FeatureScope, Figure
 from stream_psi.live_report import MonitorReport, Report, WindowReport
 from stream_psi.metrics.labels import (
@@ -27,6 +27,7 @@ from stream_psi.metrics.labels import (
     FEATURE,
     HASH,
     MONITOR,
+    PAIRED,
     REASON,
     SEGMENT,
     STATUS,
@@ -102,6 +103,10 @@ def _segment_events(window: WindowReport) -> Mapping[str, int]:
     )
     fullest = max(results, key=lambda result: sum(part.events for part in result.segments), default=None)
     return {part.segment: part.events for part in fullest.segments} if fullest else {}
+
+
+def _pairs(window: WindowReport) -> tuple[PairResult, ...]:
+    return window.comparison.pairs if window.comparison else ()
 
 
 def _earlier_results(window: WindowReport) -> Iterator[tuple[str, FeatureResult]]:
@@ -186,6 +191,18 @@ WINDOW_FAMILIES: tuple[Family[WindowReport], ...] = (
         "Events of the segment in the window.",
         (MONITOR, WINDOW, SEGMENT),
         lambda window: _segment_events(window).items(),
+    ),
+    Family(
+        "pair_index",
+        "PSI of the relation between two features, apart from how each has moved.",
+        (MONITOR, WINDOW, FEATURE, PAIRED),
+        lambda window: [(*pair.names, pair.psi) for pair in _pairs(window)],
+    ),
+    Family(
+        "pair_band",
+        "1 for the pair's current band, and 0 for the others.",
+        (MONITOR, WINDOW, FEATURE, PAIRED, BAND),
+        lambda window: [row for pair in _pairs(window) for row in _band_rows(pair.band, *pair.names)],
     ),
     Family(
         "earlier_index",

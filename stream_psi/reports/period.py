@@ -13,6 +13,7 @@ from stream_psi.clock import HOUR_MS, Period
 from stream_psi.config.alerts import Mute
 from stream_psi.errors import InputError
 from stream_psi.evaluator.compare import compare
+from stream_psi.evaluator.pair_series import PairSeries, pair_series
 from stream_psi.evaluator.psi_series import PsiSeries, series
 from stream_psi.evaluator.results import Comparison
 from stream_psi.events.columns import Ints
@@ -34,6 +35,7 @@ _PART_NAMES = {"hour": "%d %b %H:%M", "day": "%d %b %Y", "week": "%d %b %Y", "mo
 class PeriodReport:
     """`comparison` is None if the period has no events. `trends` has each feature's PSI by `interval`.
 
+    `pair_trends` has each pair's, in the order of the baseline's pairs.
     `alerts` are those that stood at some time in the period.
     """
 
@@ -43,6 +45,7 @@ class PeriodReport:
     interval: Interval
     comparison: Comparison | None
     trends: Mapping[str, PsiSeries]
+    pair_trends: Mapping[tuple[str, str], PairSeries]
     alerts: Sequence[Alert]
 
     @property
@@ -86,6 +89,7 @@ class PeriodReport:
         if self.comparison and self.comparison.events < settings.min_events:
             yield f"There are fewer than {settings.min_events:,} events, which is too few to judge."
         yield from self._incomplete_features()
+        yield from self._incomplete_pairs()
         if history.inherited_hours:
             yield (
                 f"{history.inherited_hours:,} hour(s) were counted before the topic was recreated or the "
@@ -111,7 +115,16 @@ class PeriodReport:
         for hours, names in names_by_hours.items():
             yield f"Only {hours:,} hour(s) were read in full under the present bins of {listed(names)}."
         if names := self.incomplete_grids:
-            yield f"Density was turned on or changed during the period for {listed(names)}, so its PSI is unknown."
+            yield f"Density was turned on or changed midway for {listed(names)}, so its PSI is unknown."
+
+    def _incomplete_pairs(self) -> Iterator[str]:
+        """Yields a sentence on the pairs that have fewer hours than the features, having been added or changed."""
+        history, names_by_hours = self.history, defaultdict(list)
+        for names, share in zip(self.pair_trends, history.pair_coverage.tolist(), strict=True):
+            if self.comparison and share < history.coverage:
+                names_by_hours[round(share * len(history.hours))].append(" with ".join(names))
+        for hours, pairs in names_by_hours.items():
+            yield f"Only {hours:,} hour(s) were read in full for the relation of {listed(pairs)}."
 
 
 def period_report(
@@ -135,12 +148,15 @@ def period_report(
     for feature, counts in zip(baseline.features, history.parts, strict=True):
         at = np.flatnonzero(counts.sum(axis=1) >= rules.min_events)
         trends[feature.name] = series(
-            feature.name, at, feature.whole.counts, feature.whole.size, counts[at], rules
+            feature, at, feature.whole.counts, feature.whole.size, counts[at], rules
         )
     comparison = compare(baseline, history.counts, rules) if history.events.any() else None
-    return PeriodReport(
-        monitor, history, local, chosen, comparison, trends, store.alerts.during(monitor.name, history.period)
-    )
+    pair_trends = {
+        pair.names: pair_series(baseline, pair, history.pair_parts[:, at], rules)
+        for at, pair in enumerate(baseline.pairs)
+    }
+    alerts = store.alerts.during(monitor.name, history.period)
+    return PeriodReport(monitor, history, local, chosen, comparison, trends, pair_trends, alerts)
 
 
 def _edges(period: Period, interval: Interval, local: tzinfo) -> Ints:

@@ -1,15 +1,16 @@
-"""Baselines and comparisons as tables for a terminal."""
+"""A comparison as tables for a terminal."""
 
 from collections import Counter
 from collections.abc import Sequence
 
 from rich.text import Text
 
-from stream_psi.baseline.frozen import Feature, FrozenBaseline
+from stream_psi.baseline.frozen import FrozenBaseline
 from stream_psi.config.rules import DRIFTED, Rules
 from stream_psi.evaluator.results import Comparison, FeatureResult
-from stream_psi.figures import FIGURES, FIGURES_BY_NAME, ValueFormat
+from stream_psi.figures import FIGURES, FIGURES_BY_NAME, MODEL_SCORE_FORMAT, SHIFTS_OVERLAP, ValueFormat
 from stream_psi.readers.options import Grain
+from stream_psi.reports.pair_tables import print_pairs
 from stream_psi.reports.terminal import band_text, plain, show, table_of
 
 _FORMATS: dict[ValueFormat, str] = {
@@ -21,49 +22,6 @@ _FORMATS: dict[ValueFormat, str] = {
     "feature_units": ".4g",
     "text": "",
 }
-_BAR_CELLS = 20
-
-
-def print_overview(baseline: FrozenBaseline) -> None:
-    rows = [
-        (
-            feature.name,
-            feature.method,
-            str(feature.bins.missing),
-            _count(feature.whole.size),
-            f"{feature.whole.counts[feature.bins.missing] / sum(feature.whole.counts):.1%}",
-        )
-        for feature in baseline.features
-    ]
-    show(*_about(baseline), "", table_of(("Feature", "Method", ">Bins", ">Rows", ">Missing"), rows))
-
-
-def print_baseline(baseline: FrozenBaseline, features: Sequence[Feature]) -> None:
-    show(*_about(baseline))
-    for feature in features:
-        counts, rows = feature.whole.counts, []
-        total, most = sum(counts), max(counts)
-        for at, (label, count) in enumerate(zip(feature.bins.labels, counts, strict=True)):
-            points = [f"{feature.points[at]:g}" if at < len(feature.points) else ""] if feature.points else []
-            rows.append(
-                (
-                    label,
-                    _count(count),
-                    f"{count / total:.1%}",
-                    *points,
-                    "#" * round(_BAR_CELLS * count / most),
-                )
-            )
-        notes = [
-            feature.method,
-            f"{_count(feature.whole.size)} {'rows' if feature.whole.size == total else 'effective rows'}",
-        ]
-        notes += [f"from {feature.range[0]:.10g} to {feature.range[1]:.10g}"] if feature.range else []
-        notes += [f"density ({feature.grid.bandwidth})"] if feature.grid else []
-        heading = Text.assemble(plain(feature.name, "bold"), f": {', '.join(notes)}")
-        show(
-            "", heading, table_of(("Bin", ">Count", ">Share", *[">Points"] * bool(feature.points), ""), rows)
-        )
 
 
 def print_comparison(comparison: Comparison, baseline: FrozenBaseline, rules: Rules, by: Grain) -> None:
@@ -71,6 +29,8 @@ def print_comparison(comparison: Comparison, baseline: FrozenBaseline, rules: Ru
     bands = ", ".join(f"{n} {band}" for band, n in Counter(result.band for result in results).items())
     if moved := sum(map(_moved_in_a_segment, results)):
         bands += f"; moved in a segment: {moved}"
+    if broken := sum(pair.band in DRIFTED for pair in comparison.pairs):
+        bands += f"; broken pairs: {broken}"
     if comparison.events < rules.min_events:
         bands = f"too few to judge (--min-events is {rules.min_events:,})"
     show(f"{comparison.events:,} events against baseline {baseline.hash[:12]}: {bands}")
@@ -81,14 +41,16 @@ def print_comparison(comparison: Comparison, baseline: FrozenBaseline, rules: Ru
     if by == "feature":
         rows = [(r.feature, f"{r.psi:.4f}", band_text(r.band), _what_moved(r)) for r in results]
         show("", table_of(("Feature", ">PSI", "Band", "What moved"), rows))
-        _print_other_figures(results, rules)
-    if baseline.segments:
+        _print_other_figures(results, rules, baseline.score)
+    if comparison.pairs and by != "segment":
+        print_pairs(comparison.pairs, every=by == "pair")
+    if baseline.segments and by != "pair":
         _print_segments(results, baseline.segments.column, every=by == "segment")
 
 
 def _what_moved(result: FeatureResult) -> str:
     quiet = result.band in ("stable", "insufficient_data") and not _moved_in_a_segment(result)
-    return "" if quiet else result.summary
+    return "" if quiet and not (result.rest and result.rest.band in DRIFTED) else result.summary
 
 
 def _moved_in_a_segment(result: FeatureResult) -> bool:
@@ -112,10 +74,11 @@ def _print_bins(result: FeatureResult) -> None:
     show("", heading, table_of(("Bin", ">Baseline", ">Now", ">Events", ">Contribution"), rows))
 
 
-def _print_other_figures(results: Sequence[FeatureResult], rules: Rules) -> None:
+def _print_other_figures(results: Sequence[FeatureResult], rules: Rules, score: str | None) -> None:
     """Prints a table of the figures that only some features have, or that were asked for."""
+    formats = _FORMATS if score is None else {**_FORMATS, "points": MODEL_SCORE_FORMAT}
     columns = {
-        figure.terminal_title: [_figure(figure.value(r), _FORMATS[figure.value_format]) for r in results]
+        figure.terminal_title: [_figure(figure.value(r), formats[figure.value_format]) for r in results]
         for figure in (*FIGURES, *(FIGURES_BY_NAME[name] for name in rules.distances))
         if figure.terminal_title
     }
@@ -127,6 +90,13 @@ def _print_other_figures(results: Sequence[FeatureResult], rules: Rules) -> None
     ]
     if rows:
         show("", table_of(("Feature", *(f">{heading}" for heading in figures)), rows))
+    if score is not None:
+        show(
+            plain(
+                f"A score shift is about how far that feature's move shifts the mean of {score}. {SHIFTS_OVERLAP}",
+                "dim",
+            )
+        )
 
 
 def _print_segments(results: Sequence[FeatureResult], column: str, *, every: bool) -> None:
@@ -143,16 +113,5 @@ def _print_segments(results: Sequence[FeatureResult], column: str, *, every: boo
         show(table_of(("Feature", "Segment", ">Events", ">PSI", "Band"), rows))
 
 
-def _about(baseline: FrozenBaseline) -> list[Text]:
-    lines = [f"Baseline {baseline.hash}"]
-    if baseline.segments:
-        lines.append(f"Segments by {baseline.segments.column}: {', '.join(baseline.segments.labels)}")
-    return [plain(line) for line in lines]
-
-
 def _figure(value: float | None, form: str) -> str:
     return "" if value is None else format(value, form)
-
-
-def _count(count: float) -> str:
-    return f"{count:,.0f}" if float(count).is_integer() or count >= 100 else f"{count:.3g}"

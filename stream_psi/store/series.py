@@ -18,8 +18,8 @@ from stream_psi.clock import Period
 class PaneSeries:
     """One monitor's panes of length `step_ms`, each kept for `keep_ms`.
 
-    `source` is a hash of the settings that decide which events there are and their times, `topic` among them. A change to
-    anything but `keep_ms` makes another series.
+    `source` is a hash of the settings that decide which events there are and their times, `topic` among them.
+    A change to anything but `keep_ms` makes another series.
     """
 
     monitor: str
