@@ -172,11 +172,15 @@ def _model() -> model.Dashboard:
         Column("PSI", _gauge("segment_index", WINDOW, "feature, segment")),
         Column("p-value", _gauge("segment_p_value", WINDOW, "feature, segment"), "sci", 1),
     ]
+    pairs = [
+        Column("State", _bands(WINDOW, "feature, other", "pair_band")),
+        Column("PSI", _gauge("pair_index", WINDOW, "feature, other")),
+    ]
     to_feature = (
         "${monitor:queryparam}&${window:queryparam}&var-feature=${__data.fields.feature:percentencode}"
     )
     features = table("Features, worst first", columns, ["-State", "-PSI"]).description(
-        "Shift runs from -1 to 1; above 0, values have moved up. Score shift needs `points` in the baseline."
+        "Shift runs from -1 to 1; above 0, values have moved up. Score shift needs `score` or `points` in the baseline."
     )
     by_segment = table("Segments, worst first", segments, ["-State", "-PSI"])
     figures = [
@@ -201,6 +205,12 @@ def _model() -> model.Dashboard:
         panels.states("Band of each feature", states, "{{feature}}"),
         linked(features, "feature", "stream-psi-feature", to_feature),
         linked(by_segment, "feature", "stream-psi-feature", to_feature).description("Needs `segment_by`."),
+        table("Pairs, worst first", pairs, ["-State", "-PSI"]).description(
+            "How far the relation between two features has changed, as after a wrong join."
+        ),
+        lines(
+            "PSI of each pair", {"{{feature}} with {{other}}": _gauge("pair_index", WINDOW, "feature, other")}
+        ),
         alert_panels.waivers(MONITOR),
     ]
     return _dashboard("model", ["namespace", "monitor", "window"], content)

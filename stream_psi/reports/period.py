@@ -79,7 +79,7 @@ class PeriodReport:
         if self.comparison is None:
             yield "No events are stored for this period, so its drift is unknown."
             if not settings.history.ms:
-                yield "This monitor keeps hourly counts only for as long as alerts need them, because its `history` is 0."
+                yield "This monitor keeps only the hourly counts that alerts need, because its `history` is 0."
         elif history.coverage < 1:
             read = round(history.coverage * len(history.hours))
             yield (
