@@ -6,8 +6,8 @@ import pandas as pd
 import pytest
 
 from stream_psi.baseline.file import load
-from stream_psi.evaluator.results import Report
 from stream_psi.exporter.report_json import report_json
+from stream_psi.live_report import Report
 from tests.cli.test_report import DAY, pass_hour, report, rows, started
 from tests.support.command import command
 from tests.support.counting import fitted

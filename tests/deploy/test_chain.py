@@ -94,6 +94,8 @@ def config_for(kafka, topic, postgres, delay="1s", **features):
 def test_drift_reaches_the_webhook_and_the_dashboards(tmp_path, kafka, postgres):
     score = {"edges": [400, 500, 600], "points": [0, 10, 20, 30], "density": True}
     spec = {"features": {"score": score, "income": {}, "age": {}}, "segment_by": "channel"}
+    spec["pairs"] = [["age", "channel"]]
+    spec["features"]["channel"] = {}
     Baseline.fit(applicants(np.random.default_rng(0), 20_000), spec).save(tmp_path / "baseline.json")
     topic = kafka.create_topic(partitions=4)
     config = partial(config_for, kafka, topic, postgres)
