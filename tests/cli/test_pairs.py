@@ -96,6 +96,7 @@ def test_history_from_before_a_pair_leaves_it_unknown_and_its_table_kept(tmp_pat
     rig = started(tmp_path, fitted(TRAINING.to_dict("list"), pairs="none"))
     pass_hour(rig, shuffled(customers(1, 600), ARREARS).to_dict("records"))
     rig.settle(3600)
+    rig.topic.trim(0, keep=0)
     rig.restart(BASELINE)
     assert {(row["psi"], row["band"]) for row in rows(rig, "--by", "pair")} == {("", "insufficient_data")}
     assert {row["events"] for row in rows(rig)} == {"600"}
