@@ -22,6 +22,7 @@ _DRIFT_P_VALUE = 1e-8
 _BAD_SHARE_G, _JUMP_G = 24, 30
 # How far a share must move, and how much of the change in the distribution a jump must be.
 _BAD_SHARE_RISE, _JUMP_MOVE, _BRIEF_JUMP_MOVE, _JUMP_PART, _END_JUMP_PART = 0.02, 0.03, 0.05, 0.6, 0.8
+_BRIEF_SURGE = 0.15
 # Real events come in clumps, which a span of under a day evens out only with this many events, or as many a bin.
 _JUMP_EVENTS, _EVENTS_PER_BIN = 400, 10
 # A change must be this many standard deviations of the spread between days. Under half of that, it is over.
@@ -84,6 +85,8 @@ class Checks:
         if isinstance(feature.bins, NumericBins):
             self._telling[[0, feature.bins.intervals - 1]] = False
         self._jump_part = np.where(np.append(self._telling, True), _JUMP_PART, _END_JUMP_PART)
+        # Categories surge for some hours with nothing wrong, as when one sender catches up.
+        self._brief_move = _BRIEF_JUMP_MOVE if isinstance(feature.bins, NumericBins) else _BRIEF_SURGE
         # One cell's own PSI must be a quarter of the threshold. A keener threshold does not lower that.
         self._least_h = np.sqrt(max(self.thresholds.moderate, Thresholds.moderate) / 4)
 
@@ -116,7 +119,7 @@ class Checks:
         # A bin that only thins out, as a shop or an airport does in a storm, is no fault of the data.
         vanished = (moved <= -_JUMP_MOVE) & (found.shares <= found.reference.shares / 20)
         brief = spans.length_ms < DAY_MS // 2
-        rose = (moved >= np.where(brief, _BRIEF_JUMP_MOVE, _JUMP_MOVE)[:, None]) & (
+        rose = (moved >= np.where(brief, self._brief_move, _JUMP_MOVE)[:, None]) & (
             found.events >= _JUMP_EVENTS
         )[:, None]
         alone = found.g[:, :-1] >= self._jump_part * (found.g[:, DISTRIBUTION] - found.dof)[:, None]
@@ -125,21 +128,24 @@ class Checks:
         # In a short span, sampling and small bins that are empty for a while inflate PSI. They do not inflate G.
         excess = found.distance[:, DISTRIBUTION] ** 2
         psi = np.where(spans.long | spans.batch, found.psi, np.minimum(found.psi, excess))
-        evened = (spans.length_ms >= DAY_MS) | (found.events >= _EVENTS_PER_BIN * found.dof) | (psi >= 1)
+        evened = (spans.length_ms >= DAY_MS) | (found.events >= _EVENTS_PER_BIN * found.dof) | (psi >= 2)
         limits = _chi_square_limits(len(self.bad), _DRIFT_P_VALUE)[found.dof]
         least = np.full(len(spans), self.thresholds.moderate)
         if is_usual:
-            least = least * np.where(spans.length_ms < DAY_MS, _PART_OF_A_DAY, 1) + found.error
+            least = np.maximum(
+                least * np.where(spans.length_ms < DAY_MS, _PART_OF_A_DAY, 1), least + found.error
+            )
         drift = (psi >= least) & (g[:, DISTRIBUTION] > limits) & evened
         return np.column_stack([large & (bad | jump), drift])
 
     def cell_is_under(self, found: Differences, cell: Indices, level: Floats) -> Mask:
-        """Whether each span's `cell` has surely moved less than would fail it, or than a higher `level` of distance."""
-        spans, bad = np.arange(len(cell)), self.bad[cell]
-        h = found.distance[spans, cell]
-        ordinary = _DEVIATIONS / 2 * np.sqrt(found.reference.spread[spans, cell])
-        bound = np.maximum(np.maximum(level, ordinary), self._least_h)
-        return np.asarray((bound - np.where(bad, h, np.abs(h))) * np.sqrt(found.size) > _KNOWN_Z)
+        """Whether each span's `cell` has moved too little to fail, and surely less than that or than `level`."""
+        spans = np.arange(len(cell))
+        h = np.where(self.bad[cell], found.distance[spans, cell], np.abs(found.distance[spans, cell]))
+        ordinary = np.maximum(np.sqrt(found.reference.spread[spans, cell]), self._least_h)
+        return np.asarray(
+            (h < ordinary) & ((np.maximum(level, self._least_h) - h) * np.sqrt(found.size) > _KNOWN_Z)
+        )
 
     def cell_has_left(self, found: Differences, cell: Indices, share: Floats) -> Mask:
         """Whether each span's `cell` surely holds another share than the given one."""
@@ -147,13 +153,15 @@ class Checks:
         return np.asarray(np.abs(_h(actual, share)) * np.sqrt(found.events) > _KNOWN_Z)
 
     def drift_is_under(self, found: Differences, level: Floats) -> Mask:
-        """Whether each span's PSI is surely under the threshold, or its distance under a higher `level`."""
-        ordinary = (_DEVIATIONS / 2) ** 2 * found.reference.spread[:, DISTRIBUTION]
-        bound = np.maximum(np.maximum(level**2, ordinary), _HYSTERESIS * self.thresholds.moderate)
+        """Whether each span's PSI is under the threshold, and surely under that or under the square of `level`."""
+        threshold = _HYSTERESIS * self.thresholds.moderate
+        ordinary = np.maximum(found.reference.spread[:, DISTRIBUTION], threshold)
         # If PSI were still at the bound, G would have a noncentral chi-square distribution with this noncentrality.
-        shift = found.size * np.minimum(bound, 1e6)
+        shift = found.size * np.maximum(level**2, threshold)
         least = found.dof + shift - _KNOWN_Z * np.sqrt(2 * found.dof + 4 * shift)
-        return np.asarray(found.g[:, DISTRIBUTION] < least)
+        return np.asarray(
+            (found.distance[:, DISTRIBUTION] ** 2 < ordinary) & (found.g[:, DISTRIBUTION] < least)
+        )
 
     def one_bin_explains(self, found: Differences) -> Mask:
         """Whether each span's change is one bin's doing, as with nulls, a default, a new name or a stuck value."""

@@ -115,9 +115,14 @@ def utc_offsets_ms(zone: tzinfo, times_ms: Ints) -> Ints:
     return np.asarray(by_hour[hours - first * 24])
 
 
+def midnight_of(day: int) -> datetime:
+    """The start in UTC of the day that is so many after 1 January 1970, or of the nearest that Python can hold."""
+    return _EPOCH + timedelta(days=min(max(day, _FIRST_DAY), _LAST_DAY))
+
+
 @lru_cache(maxsize=512)
 def _offsets_on(zone: tzinfo, day: int) -> Ints:
     """The offset in each hour of a day of UTC."""
-    midnight = _EPOCH + timedelta(days=min(max(day, _FIRST_DAY), _LAST_DAY))
+    midnight = midnight_of(day)
     offsets = ((midnight + timedelta(hours=hour)).astimezone(zone).utcoffset() for hour in range(24))
     return np.array([(offset or timedelta()) // timedelta(milliseconds=1) for offset in offsets])

@@ -1,16 +1,15 @@
 """The alert of `expect`: a day's events that are late or too few."""
 
-from datetime import date, datetime, timedelta
+from datetime import datetime
 
 import numpy as np
 
+from stream_psi.alerting.cycle import midnight_of
 from stream_psi.alerting.policy import Policy
 from stream_psi.alerting.source import EVENTS, Series, Source
 from stream_psi.alerting.state import Alert, Standing, Watch
 from stream_psi.clock import DAY_MS, MINUTE_MS, Period
 from stream_psi.config.alerts import WEEKDAYS, Expect
-
-_EPOCH = date(1970, 1, 1)
 
 
 def advance_deadline(
@@ -52,5 +51,5 @@ def _catch_up(source: Source, period: Period, watch: Watch) -> list[Alert]:
 
 def _deadline_ms(policy: Policy, expect: Expect, day: int) -> int:
     """The deadline on the local date that is `day` days after 1 January 1970."""
-    moment = datetime.combine(_EPOCH + timedelta(days=day), expect.by, policy.zone)
+    moment = datetime.combine(midnight_of(day).date(), expect.by, policy.zone)
     return int(moment.timestamp()) // 60 * MINUTE_MS

@@ -129,14 +129,18 @@ class _Tracker:
         never_held = self._judge.checks.bad[:-1] & (
             self._judge.baseline.shares[span.population[0]] < _NEVER_HELD
         )
-        levels = np.abs(findings.change.distance[best, [cell, DISTRIBUTION]] / 2).round(4).tolist()
+        # Half of what the change surely is. Thin traffic can show that to be gone long before it can show calm.
+        sure = np.abs(findings.change.distance[best, [cell, DISTRIBUTION]]) - 2 / np.sqrt(
+            findings.change.size[best]
+        )
+        levels = (np.maximum(sure, 0) / 2).round(4).tolist()
         raised = Standing(
             alert,
             span_ms=int(findings.spans.length_ms[now].min()),
             cell=cell,
             share=round(float(findings.change.shares[best, cell]), 6),
             level=levels[0],
-            drift_level=levels[1] if alert.band else None,
+            drift_level=levels[1],
             may_be_cycle=alert.learning and not (findings.failed[now, :-1] & never_held).any(),
         )
         watch.standing = _escalated(watch.standing, raised) if watch.standing else raised
@@ -158,12 +162,10 @@ def _escalated(old: Standing, new: Standing) -> Standing:
     """Keeps when the alert began, its worst kind and band, and the shortest span that has shown the change."""
     kind = old.alert.kind if new.alert.kind == "quality" else new.alert.kind
     band = max(old.alert.band, new.alert.band, key=_BANDS.index)
-    latest = (
-        new if (kind, band) == (new.alert.kind, new.alert.band) != (old.alert.kind, old.alert.band) else old
-    )
+    is_worse = (kind, band) == (new.alert.kind, new.alert.band) != (old.alert.kind, old.alert.band)
     return replace(
-        latest,
-        alert=replace(old.alert, kind=kind, band=band, summary=latest.alert.summary),
+        new if new.alert.band and not old.alert.band else old,
+        alert=replace(old.alert, kind=kind, band=band, summary=(new if is_worse else old).alert.summary),
         span_ms=min(old.span_ms, new.span_ms),
         may_be_cycle=old.may_be_cycle,
     )

@@ -21,11 +21,14 @@ from stream_psi.alerting.spans import Spans
 from stream_psi.alerting.state import Episode, Standing
 from stream_psi.alerting.usual import Reference, usual
 from stream_psi.baseline.frozen import Feature
-from stream_psi.clock import DAY_MS, HOUR_MS, MINUTE_MS, WEEK_MS
+from stream_psi.clock import DAY_MS, HOUR_MS, MINUTE_MS
 from stream_psi.events.columns import Floats, Indices, Ints, Mask
 
 # A long span is judged without the alerts that ended in it, if this much of it is left.
 _LEAST_LEFT_MS = 5 * DAY_MS
+# If so many ended in it, they are one trouble that comes and goes, and it is judged with them.
+_RECURRING = 3
+_LASTING_MS = 2 * DAY_MS
 
 
 @dataclass(frozen=True)
@@ -95,23 +98,28 @@ class Judge:
     def is_back(self, spans: Spans, counts: Ints, alerts: Sequence[Standing]) -> Mask:
         """Whether each span shows the change behind `alerts[population]` to be over.
 
-        The span must be known to be like the baseline again or, in the alert's first week, like what is usual.
+        The span must be known to be like the baseline again, or like what is usual. After two days, a drift
+        answers to the baseline alone.
         """
         cell, since_ms = np.array([(s.cell, s.alert.since_ms) for s in alerts])[spans.population].T
-        figures = [(s.share, s.level, np.inf if s.drift_level is None else s.drift_level) for s in alerts]
-        share, level, drift_level = np.array(figures)[spans.population].T
-
-        def is_like(reference: Reference) -> Mask:
-            found, checks = self.checks.differences(counts, reference), self.checks
-            cell_is_back = checks.cell_is_under(found, cell, level) & checks.cell_has_left(found, cell, share)
-            return cell_is_back & checks.drift_is_under(found, drift_level)
+        figures = np.array([(s.share, s.level, s.drift_level, s.alert.band is None) for s in alerts])
+        share, level, drift_level, only_cell = figures[spans.population].T
 
         # A part of the cycle may hide a drift. So the baseline is asked only of a whole day or, where nothing is
         # usual yet, of a span as long as the alert.
-        reference, age_ms = self._usual(spans)[0], spans.start_ms - since_ms
-        ask_usual = (reference.size > 0) & (spans.at_ms - since_ms < WEEK_MS)
-        ask_baseline = spans.length_ms >= np.where(ask_usual, DAY_MS, np.minimum(age_ms, DAY_MS))
-        back = (ask_usual & is_like(reference)) | (ask_baseline & is_like(self.baseline[spans.population]))
+        reference, checks = self._usual(spans)[0], self.checks
+        seen, age_ms = reference.size > 0, spans.start_ms - since_ms
+        ask_baseline = spans.length_ms >= np.where(seen, DAY_MS, np.minimum(age_ms, DAY_MS))
+        fresh = spans.at_ms - since_ms < _LASTING_MS
+        cell_is_back, drift_is_back = np.zeros(len(spans), bool), only_cell > 0
+        for against, for_cell, for_drift in (
+            (reference, seen, seen & fresh),
+            (self.baseline[spans.population], ask_baseline, ask_baseline),
+        ):
+            found = checks.differences(counts, against)
+            cell_is_back |= for_cell & checks.cell_is_under(found, cell, level)
+            drift_is_back |= for_drift & checks.drift_is_under(found, drift_level)
+        back = cell_is_back & drift_is_back & checks.cell_has_left(found, cell, share)
         return np.asarray(back)
 
     def others_are_calm(self, findings: Findings, which: Indices) -> Mask:
@@ -215,6 +223,7 @@ class Judge:
     def _failed_without_ended_alerts(self, spans: Spans, counts: Ints) -> Mask:
         """`failed[span, check]` of long spans, less the hours of the alerts that ended in them."""
         counts, left_ms = counts.copy(), spans.end_ms - spans.start_ms
+        ended = np.zeros(len(spans), np.int64)
         for population, episodes in self.episodes.items():
             reached_ms = spans.start_ms
             for episode in sorted(episodes, key=lambda episode: episode.since_ms):
@@ -226,6 +235,7 @@ class Judge:
                 if inside.any():
                     counts[inside] -= self.series.sums(HOUR_MS, start_ms[inside], end_ms[inside], population)
                     left_ms[inside] -= (end_ms - start_ms)[inside]
+                    ended += inside
                     reached_ms = np.where(inside, end_ms, reached_ms)
         enough = (left_ms >= _LEAST_LEFT_MS) & (counts[:, :-1].sum(axis=1) >= self.policy.rules.min_events)
-        return np.asarray(self._failed(spans, counts) & enough[:, None])
+        return np.asarray((self._failed(spans, counts) & enough[:, None]) | (ended >= _RECURRING)[:, None])

@@ -13,9 +13,9 @@ Subject: TypeAlias = Literal["feature", "volume", "unmatched"]
 
 NEVER = 2**62
 
-# An alert that was raised while learning may be the cycle itself, if it is no longer than a long weekend.
-# It then counts as usual until it has had the chance to come round again a week later.
-_LONGEST_CYCLE_MS = 4 * DAY_MS
+# An alert that was raised while learning may be the cycle itself. It then counts as usual until it has had the
+# chance to come round again a week later. It takes a whole week to show that a strong weekly cycle evens out.
+_LONGEST_CYCLE_MS = 8 * DAY_MS
 _ON_TRIAL_MS = 8 * DAY_MS
 
 
@@ -62,7 +62,7 @@ class Standing(Struct, frozen=True, omit_defaults=True):
     """An alert that stands, and what it takes to end it.
 
     A feature's alert ends when a span of `span_ms` or more shows that its `cell` has left `share` and is within
-    `level` of a reference, as is its distribution within `drift_level` if it has one. For the traffic, `level` is
+    `level` of a reference, as is its distribution within `drift_level` if it has a band. For the traffic, `level` is
     a share or a number of events.
     """
 
@@ -71,7 +71,7 @@ class Standing(Struct, frozen=True, omit_defaults=True):
     cell: int = 0
     share: float = 0
     level: float = 0
-    drift_level: float | None = None
+    drift_level: float = 0
     may_be_cycle: bool = False
 
 

@@ -83,10 +83,9 @@ def usual(counts: Ints, weekdays: Ints, today: Ints) -> Reference:
         spare = (np.maximum(kind_days - 1, 0) * counted).sum(axis=1)
         by_cell = within / np.maximum(overall, 1e-12) / np.maximum(spare, 1)[:, None]
         error = np.maximum(by_cell[:, :-1].sum(axis=1) / dof, 1) * (1 + 1 / np.maximum(like_today, 1))
-        # A finer sorting must be clearly better, so that rounding never decides.
-        better = (
-            (like_today > 0) & ((spare >= _LEAST_SPARE_DAYS) | (kinds.max() == 0)) & (error < 0.99 * best)
-        )
+        # A finer sorting must be better by more than rounding. Single weekdays are few, so they must be far better.
+        enough_days = (like_today > 0) & ((spare >= _LEAST_SPARE_DAYS) | (kinds.max() == 0))
+        better = enough_days & (error < best * (0.99 if kinds.max() < 2 else 0.5))
         best[better], chi_square[better], spare_days[better] = error[better], by_cell[better], spare[better]
         pool[better] = pooled[spans, kinds[today]][better]
 

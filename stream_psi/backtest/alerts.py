@@ -15,8 +15,10 @@ from stream_psi.baseline.frozen import FrozenBaseline
 from stream_psi.clock import DAY_MS, HOUR_MS, MINUTE_MS, Period
 from stream_psi.events.columns import Indices, Ints
 
-# A longer silence is a gap in the file, such as the century after a stray date. Only its first week is read.
+# A longer silence is a gap in the file, of which only the first week is read.
 _LONGEST_SILENCE_MS, _READ_SILENCE_MS = 35 * DAY_MS, 7 * DAY_MS
+# So few rows, with such a gap on each side, have stray dates. They are not read at all.
+_STRAY_ROWS = 30
 
 
 @dataclass(frozen=True)
@@ -71,11 +73,12 @@ class EventSource:
         times = events.times_ms
         if len(events.unmatched_ms):
             times = np.sort(np.concatenate([times, events.unmatched_ms]), kind="stable")
-        breaks = np.flatnonzero(np.diff(times) > _LONGEST_SILENCE_MS)
-        starts = (times[np.append(0, breaks + 1)] - margin_ms) // HOUR_MS * HOUR_MS
-        last_ms = (int(times[-1]) + margin_ms) // MINUTE_MS * MINUTE_MS + MINUTE_MS
-        ends = np.append(times[breaks] + _READ_SILENCE_MS, last_ms)
-        self.read: tuple[Period, ...] = tuple(zip(starts.tolist(), ends.tolist(), strict=True))
+        stretches = np.split(times, np.flatnonzero(np.diff(times) > _LONGEST_SILENCE_MS) + 1)
+        stretches = [part for part in stretches if len(part) > _STRAY_ROWS] or [max(stretches, key=len)]
+        starts = [(int(part[0]) - margin_ms) // HOUR_MS * HOUR_MS for part in stretches]
+        ends = [int(part[-1]) + _READ_SILENCE_MS for part in stretches[:-1]]
+        ends.append((int(stretches[-1][-1]) + margin_ms) // MINUTE_MS * MINUTE_MS + MINUTE_MS)
+        self.read: tuple[Period, ...] = tuple(zip(starts, ends, strict=True))
 
     def read_periods(self, step_ms: int, feature: str | None) -> Sequence[Period]:
         return self.read

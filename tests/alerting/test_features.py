@@ -40,6 +40,15 @@ def test_a_new_monitor_alerts_on_its_first_night_and_then_learns_the_cycle():
     assert all(hours_after(8 * DAY, alert.end_ms) < 0 for alert in others)
 
 
+@pytest.mark.parametrize("first_day", [0, 5])
+def test_a_weekly_cycle_in_which_no_day_is_like_the_baseline_is_learned(first_day):
+    frame = steady(50, 4000)
+    frame["x0"] += 1.5 * (frame["at"].dt.day_of_week >= 5)
+    alerts = alerts_of(baseline_of(frame[:28_000]), frame[frame["at"] > START + first_day * DAY])
+    assert alerts
+    assert all(hours_after((first_day + 8) * DAY, alert.end_ms) < 0 for alert in alerts)
+
+
 @pytest.mark.parametrize("timezone", ["America/New_York", "UTC"])
 def test_a_clock_change_raises_nothing(timezone):
     frame = cyclic(75)[lambda rows: rows["at"] > START + 42 * DAY]

@@ -115,8 +115,9 @@ def test_rows_that_another_monitor_of_the_topic_wants_are_not_unmatched(tmp_path
     assert "unmatched" not in kinds("t")
 
 
-def test_a_stray_date_changes_no_alert(frame, backtest):
-    stray = pd.concat([frame, pd.DataFrame({"at": [pd.Timestamp("1900-01-01")], "x": [0.0]})])
+@pytest.mark.parametrize("date", ["1900-01-01", "2199-12-31"])
+def test_a_stray_date_changes_no_alert(frame, backtest, date):
+    stray = pd.concat([frame, pd.DataFrame({"at": [pd.Timestamp(date)], "x": [0.0]})])
     with_stray, plain = (
         json.loads(backtest(rows, timezone="Europe/Paris").out)["monitors"][0] for rows in (stray, frame)
     )
