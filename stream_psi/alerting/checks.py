@@ -17,21 +17,24 @@ from stream_psi.events.columns import Floats, Indices, Ints, Mask
 
 OUT_OF_RANGE, DISTRIBUTION = -2, -1
 
+# docs/alerts.md sets these rules out as a table.
 # Alerts look at every feature all year, so chance must be far less likely than for one look at one feature.
-_DRIFT_P_VALUE = 1e-8
-_BAD_SHARE_G, _JUMP_G = 24, 30
-# How far a share must move, and how much of the change in the distribution a jump must be.
-_BAD_SHARE_RISE, _JUMP_MOVE, _BRIEF_JUMP_MOVE, _JUMP_PART, _END_JUMP_PART = 0.02, 0.03, 0.05, 0.6, 0.8
-_BRIEF_SURGE = 0.15
-# Real events come in clumps, which a span of under a day evens out only with this many events, or as many a bin.
+_DRIFT_P_VALUE, _BAD_SHARE_G, _JUMP_G = 1e-8, 24, 30
+# How far a share must move. In under half a day it must rise further, and a category's further still, since
+# categories surge with nothing wrong, as when one sender catches up.
+_BAD_SHARE_RISE, _JUMP_MOVE = 0.02, 0.03
+_QUICK_NUMERIC_RISE, _QUICK_CATEGORY_RISE = 0.05, 0.15
+# How much of the change in the distribution a jump must be. It is more for a bin that any drift would move.
+_JUMP_PART, _DOUBTFUL_JUMP_PART = 0.6, 0.8
+# Real events come in clumps. It takes so many to even those out in one bin, or so many a bin in a part of a day.
 _JUMP_EVENTS, _EVENTS_PER_BIN = 400, 10
-# A change must be this many standard deviations of the spread between days. Under half of that, it is over.
+# No clump explains this PSI.
+_GROSS_PSI = 2
+# A change must be this many standard deviations of the spread between days.
 _DEVIATIONS = 5
-# It must also go twice as far as any earlier day went.
-_PRECEDENT, _PRECEDENT_Z = 0.5, 1
-# A part of a day must differ from what is usual by this many times the threshold, and a standard error.
+# A part of a day must differ from what is usual by this many times the threshold.
 _PART_OF_A_DAY = 1.5
-# An alert ends this many standard errors under its level, and PSI's level is this part of the threshold.
+# An alert ends this many standard errors under its level, and under this part of the threshold of PSI.
 _KNOWN_Z, _HYSTERESIS = 3, 0.8
 
 
@@ -84,18 +87,17 @@ class Checks:
         self._telling = self.bad[:bins] | self.many_bins
         if isinstance(feature.bins, NumericBins):
             self._telling[[0, feature.bins.intervals - 1]] = False
-        self._jump_part = np.where(np.append(self._telling, True), _JUMP_PART, _END_JUMP_PART)
-        # Categories surge for some hours with nothing wrong, as when one sender catches up.
-        self._brief_move = _BRIEF_JUMP_MOVE if isinstance(feature.bins, NumericBins) else _BRIEF_SURGE
+        self._jump_part = np.where(np.append(self._telling, True), _JUMP_PART, _DOUBTFUL_JUMP_PART)
+        self._quick_rise = (
+            _QUICK_NUMERIC_RISE if isinstance(feature.bins, NumericBins) else _QUICK_CATEGORY_RISE
+        )
         # One cell's own PSI must be a quarter of the threshold. A keener threshold does not lower that.
         self._least_h = np.sqrt(max(self.thresholds.moderate, Thresholds.moderate) / 4)
 
     def differences(self, counts: Ints, reference: Reference) -> Differences:
         """Compares `counts[span, cell]` with the reference."""
-        n, m = (
-            np.maximum(counts[:, :-1].sum(axis=1, keepdims=True), 1),
-            np.maximum(reference.size[:, None], 1e-9),
-        )
+        n = np.maximum(counts[:, :-1].sum(axis=1, keepdims=True), 1)
+        m = np.maximum(reference.size[:, None], 1e-9)
         actual, expected = counts / n, np.minimum(reference.shares, 1)
         pooled = np.minimum((counts + expected * m) / (n + m), 1)
         inside = 2 * (n * rel_entr(actual, pooled) + m * rel_entr(expected, pooled))
@@ -105,38 +107,41 @@ class Checks:
         size, dof = (n * m / (n + m))[:, 0], np.maximum((pooled[:, :-1] > 0).sum(axis=1) - 1, 1)
         whole = np.sqrt(np.maximum(g[:, DISTRIBUTION] - dof, 0) / size)
         psi = contributions(expected[:, :-1], actual[:, :-1], self._epsilon).sum(axis=1)
-        return Differences(
-            reference, actual, n[:, 0], size, dof, psi, g, np.column_stack([_h(actual, expected), whole])
-        )
+        distance = np.column_stack([_h(actual, expected), whole])
+        return Differences(reference, actual, n[:, 0], size, dof, psi, g, distance)
 
     def failed(self, found: Differences, spans: Spans, *, is_usual: bool) -> Mask:
-        """`failed[span, check]`: whether the change is large, beyond chance and beyond the spread between days."""
-        g = found.g - _DEVIATIONS**2 * found.reference.spread * found.size[:, None]
-        cells, moved = g[:, :-1], found.shares - found.reference.shares
-        large = np.abs(found.distance[:, :-1]) >= self._least_h
-        bad = self.bad[:-1] & (moved >= _BAD_SHARE_RISE) & (cells > _BAD_SHARE_G)
+        """`failed[span, check]`: whether the change is large, beyond chance and beyond the spread between days.
 
+        `is_usual` says that the reference is what is usual, and not the baseline.
+        """
+        g = found.g - _DEVIATIONS**2 * found.reference.spread * found.size[:, None]
+        moved, large = found.shares - found.reference.shares, np.abs(found.distance[:, :-1]) >= self._least_h
+        bad = self.bad[:-1] & (moved >= _BAD_SHARE_RISE) & (g[:, :-1] > _BAD_SHARE_G)
+        jump = ~self.bad[:-1] & self._is_jump(found, spans) & (g[:, :-1] > _JUMP_G)
+        beyond_chance = g[:, DISTRIBUTION] > _chi_square_limits(len(self.bad), _DRIFT_P_VALUE)[found.dof]
+        return np.column_stack([large & (bad | jump), beyond_chance & self._is_drift(found, spans, is_usual)])
+
+    def _is_jump(self, found: Differences, spans: Spans) -> Mask:
+        """`jump[span, cell]`: whether the cell rose or vanished, and little else changed."""
+        moved = found.shares - found.reference.shares
+        least = np.where(spans.length_ms < DAY_MS // 2, self._quick_rise, _JUMP_MOVE)
+        rose = (moved >= least[:, None]) & (found.events >= _JUMP_EVENTS)[:, None]
         # A bin that only thins out, as a shop or an airport does in a storm, is no fault of the data.
         vanished = (moved <= -_JUMP_MOVE) & (found.shares <= found.reference.shares / 20)
-        brief = spans.length_ms < DAY_MS // 2
-        rose = (moved >= np.where(brief, self._brief_move, _JUMP_MOVE)[:, None]) & (
-            found.events >= _JUMP_EVENTS
-        )[:, None]
         alone = found.g[:, :-1] >= self._jump_part * (found.g[:, DISTRIBUTION] - found.dof)[:, None]
-        jump = ~self.bad[:-1] & (rose | vanished) & (cells > _JUMP_G) & alone
+        return np.asarray((rose | vanished) & alone)
 
+    def _is_drift(self, found: Differences, spans: Spans, is_usual: bool) -> Mask:
+        """Whether each span's PSI is high enough."""
         # In a short span, sampling and small bins that are empty for a while inflate PSI. They do not inflate G.
-        excess = found.distance[:, DISTRIBUTION] ** 2
-        psi = np.where(spans.long | spans.batch, found.psi, np.minimum(found.psi, excess))
-        evened = (spans.length_ms >= DAY_MS) | (found.events >= _EVENTS_PER_BIN * found.dof) | (psi >= 2)
-        limits = _chi_square_limits(len(self.bad), _DRIFT_P_VALUE)[found.dof]
+        steadier = np.minimum(found.psi, found.distance[:, DISTRIBUTION] ** 2)
+        psi, part = np.where(spans.long | spans.batch, found.psi, steadier), spans.length_ms < DAY_MS
         least = np.full(len(spans), self.thresholds.moderate)
         if is_usual:
-            least = np.maximum(
-                least * np.where(spans.length_ms < DAY_MS, _PART_OF_A_DAY, 1), least + found.error
-            )
-        drift = (psi >= least) & (g[:, DISTRIBUTION] > limits) & evened
-        return np.column_stack([large & (bad | jump), drift])
+            least = np.maximum(least + found.error, least * _PART_OF_A_DAY * part)
+        evened = ~part | (found.events >= _EVENTS_PER_BIN * found.dof) | (psi >= _GROSS_PSI)
+        return np.asarray((psi >= least) & evened)
 
     def cell_is_under(self, found: Differences, cell: Indices, level: Floats) -> Mask:
         """Whether each span's `cell` has moved too little to fail, and surely less than that or than `level`."""
@@ -179,21 +184,20 @@ def has_precedent(counts: Ints, expected: Floats, earlier: Ints) -> Mask:
     """`found[span, check]`: whether one of `earlier[span, day, cell]` went half as far from `expected`, the same way.
 
     For the distribution, that is the projection of the day's change onto the span's, in the chi-square metric.
-    Each day's change is first shrunk by what sampling may have added, so that a thin day is seldom a precedent.
+    Each day's change is first shrunk by its standard error, so that a thin day is seldom a precedent.
     """
     change = counts / np.maximum(counts[:, :-1].sum(axis=1, keepdims=True), 1) - expected
     sizes = earlier[..., :-1].sum(axis=2)
     then = earlier / np.maximum(sizes, 1)[..., None] - expected[:, None]
-    error = _PRECEDENT_Z / np.sqrt(np.maximum(sizes, 1e-12))
+    error = 1 / np.sqrt(np.maximum(sizes, 1e-12))
     variance = (expected + change / 2) * (1 - expected - change / 2)
     by_cell = then * np.sign(change)[:, None] - error[..., None] * np.sqrt(np.abs(variance))[:, None]
     direction = (change / np.maximum(change + 2 * expected, 1e-12))[:, :-1]
     projected = np.einsum("sdb,sb->sd", then[..., :-1], direction)
     projected -= error * np.sqrt((direction**2 * variance[:, :-1]).sum(axis=1))[:, None]
     furthest = np.column_stack([by_cell.max(axis=1), projected.max(axis=1)])
-    return furthest >= _PRECEDENT * np.column_stack(
-        [np.abs(change), (direction * change[:, :-1]).sum(axis=1)]
-    )
+    reached = np.column_stack([np.abs(change), (direction * change[:, :-1]).sum(axis=1)])
+    return np.asarray(furthest >= reached / 2)
 
 
 def _h(actual: Floats, expected: Floats) -> Floats:

@@ -117,7 +117,9 @@ def feature_spans(policy: Policy, source: Source, period: Period) -> Spans:
     traffic = Series(source)
     long = [(ms, HOUR_MS if ms == WEEK_MS else 6 * HOUR_MS) for ms in policy.long_spans_ms]
     parts = [Spans.regular(period, HOUR_MS, long if policy.batch_window else [*_HOUR_SPANS, *long])]
-    if not policy.batch_window:
+    # Years of sparse events then cost by the hour, and not by the minute.
+    recent = np.array([period[0] - _MINUTE_SPANS[-1][0]]), np.array([period[1]])
+    if not policy.batch_window and traffic.sums(MINUTE_MS, *recent)[0, EVENTS] >= policy.rules.min_events:
         parts.append(Spans.regular(period, MINUTE_MS, _MINUTE_SPANS))
     parts = [part[part.counts(traffic)[:, EVENTS] >= policy.rules.min_events] for part in parts]
     parts = [part[~_cut_a_burst(part, traffic)] for part in parts]

@@ -13,7 +13,7 @@ from stream_psi.alerting.source import EVENTS, UNMATCHED, Series, Source
 from stream_psi.alerting.spans import Spans
 from stream_psi.alerting.state import Alert, Standing, Watch
 from stream_psi.alerting.wording import LEARNING, duration
-from stream_psi.clock import DAY_MS, HOUR_MS, MINUTE_MS, Period
+from stream_psi.clock import DAY_MS, HOUR_MS, MINUTE_MS, WEEK_MS, Period
 from stream_psi.events.columns import Floats, Ints, Mask
 
 _MINUTE_SPANS = ((10 * MINUTE_MS, 5 * MINUTE_MS), (HOUR_MS, 15 * MINUTE_MS))
@@ -50,10 +50,9 @@ class _UsualVolume:
 def advance_traffic(policy: Policy, source: Source, period: Period, watch: Watch) -> list[Alert]:
     """Moves the watch on volume or on unmatched traffic through the period, and returns the alerts that ended."""
     traffic, ended = Series(source), []
-    parts = [Spans.regular(period, MINUTE_MS, _MINUTE_SPANS), Spans.regular(period, HOUR_MS, _HOUR_SPANS)]
-    spans = Spans.joined(parts)
-    spans = spans[spans.are_read(traffic) & (spans.length_ms >= (DAY_MS if policy.batch_window else 0))]
-    while len(spans):
+    reached_ms = period[0]
+    while reached_ms < period[1]:
+        spans = _spans(policy, traffic, (reached_ms, period[1]), watch)
         if watch.standing:
             # As for a feature, the calm must be a quarter of the alert's age. Here an hour is always enough.
             age_ms = spans.start_ms - watch.standing.alert.since_ms
@@ -68,8 +67,18 @@ def advance_traffic(policy: Policy, source: Source, period: Period, watch: Watch
             ended.append(watch.end(int(due.at_ms[first])))
         else:
             watch.standing = verdicts.raised(first)
-        spans = spans[spans.at_ms > due.at_ms[first]]
+        reached_ms = int(due.at_ms[first])
     return ended
+
+
+def _spans(policy: Policy, traffic: Series, period: Period, watch: Watch) -> Spans:
+    spans = Spans.regular(period, HOUR_MS, _HOUR_SPANS)
+    # With so few events, no span of minutes can raise an alert. Years of sparse events then cost by the hour.
+    recent = np.array([period[0] - WEEK_MS - 3 * HOUR_MS]), np.array([period[1]])
+    least = min(_LEAST_G / 2, policy.rules.min_events)
+    if watch.standing or period[1] - period[0] < DAY_MS or traffic.sums(MINUTE_MS, *recent).sum() >= least:
+        spans = Spans.joined([Spans.regular(period, MINUTE_MS, _MINUTE_SPANS), spans])
+    return spans[spans.are_read(traffic) & (spans.length_ms >= (DAY_MS if policy.batch_window else 0))]
 
 
 def _volume(policy: Policy, traffic: Series, spans: Spans, watch: Watch) -> _Verdicts:

@@ -64,22 +64,19 @@ def usual(counts: Ints, weekdays: Ints, today: Ints) -> Reference:
 
     best = np.full(len(counts), np.inf)
     pool, chi_square, spare_days = np.zeros_like(overall), np.zeros_like(overall), np.zeros(len(counts))
-    spans = np.arange(len(counts))
+    spans, seen = np.arange(len(counts)), sizes > 0
     for kinds in _KINDS:
-        member = (kinds[weekdays][:, None, :] == np.arange(kinds.max() + 1)[:, None]) & (sizes > 0)[
-            :, None, :
-        ]
+        # `member[span, kind, day]`, and `pooled[span, kind, cell]`.
+        all_kinds = np.arange(kinds.max() + 1)
+        member = (kinds[weekdays][:, None] == all_kinds[:, None]) & seen[:, None]
         pooled, kind_days = member.astype(np.float64) @ by_day, member.sum(axis=2)
         like_today = kind_days[spans, kinds[today]]
         # The spread is that of today's kind alone, if it has days enough. Otherwise all kinds contribute.
-        counted = (np.arange(kinds.max() + 1) == kinds[today][:, None]) | (like_today <= _LEAST_SPARE_DAYS)[
-            :, None
-        ]
-        explained = np.einsum(
-            "skc,skc,sk->sc", pooled, pooled, counted / np.maximum(pooled[..., :-1].sum(axis=2), 1)
-        )
+        counted = (all_kinds == kinds[today][:, None]) | (like_today[:, None] <= _LEAST_SPARE_DAYS)
         counted_days = (member & counted[..., None]).any(axis=1)
-        within = np.einsum("sdc,sd->sc", squares, counted_days.astype(np.float64)) - explained
+        weights = counted / np.maximum(pooled[..., :-1].sum(axis=2), 1)
+        within = np.einsum("sdc,sd->sc", squares, counted_days.astype(np.float64))
+        within -= np.einsum("skc,skc,sk->sc", pooled, pooled, weights)
         spare = (np.maximum(kind_days - 1, 0) * counted).sum(axis=1)
         by_cell = within / np.maximum(overall, 1e-12) / np.maximum(spare, 1)[:, None]
         error = np.maximum(by_cell[:, :-1].sum(axis=1) / dof, 1) * (1 + 1 / np.maximum(like_today, 1))
