@@ -84,10 +84,11 @@ def earlier_days(
 
 
 def _in_alert(episodes: Iterable[Episode], at_ms: Ints, start_ms: Ints, end_ms: Ints) -> Mask:
-    """Whether each period is left out of what is usual, by what was known at its `at_ms`."""
+    """`left_out[span, day]`: whether each earlier day was in alert, by what was known at `at_ms[span, 0]`."""
     found = np.zeros(start_ms.shape, bool)
     for episode in episodes:
         counts_as_usual = (episode.end_ms <= at_ms) & (at_ms < episode.usual_until_ms)
+        counts_as_usual = counts_as_usual & (np.arange(1, start_ms.shape[1] + 1) % episode.cycle_days == 0)
         known = (episode.start_ms <= at_ms) & ~counts_as_usual
         # A change may have begun before it was seen. While its alert stands, the day before must not vouch for it.
         since_ms = episode.since_ms - DAY_MS * (at_ms < episode.end_ms)

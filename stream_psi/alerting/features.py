@@ -11,7 +11,7 @@ from stream_psi.alerting.judge import Findings, Judge
 from stream_psi.alerting.policy import Policy
 from stream_psi.alerting.source import Source
 from stream_psi.alerting.spans import Spans
-from stream_psi.alerting.state import NEVER, Alert, Standing, Watch
+from stream_psi.alerting.state import NEVER, Alert, Standing, Watch, cycle_days
 from stream_psi.alerting.wording import feature_summary
 from stream_psi.baseline.frozen import Feature
 from stream_psi.clock import DAY_MS, MINUTE_MS
@@ -129,6 +129,7 @@ class _Tracker:
         never_held = self._judge.checks.bad[:-1] & (
             self._judge.baseline.shares[span.population[0]] < _NEVER_HELD
         )
+        novel = (findings.failed[now, :-1] & never_held).any()
         # Half of what the change surely is. Thin traffic can show that to be gone long before it can show calm.
         sure = np.abs(findings.change.distance[best, [cell, DISTRIBUTION]]) - 2 / np.sqrt(
             findings.change.size[best]
@@ -141,7 +142,9 @@ class _Tracker:
             share=round(float(findings.change.shares[best, cell]), 6),
             level=levels[0],
             drift_level=levels[1],
-            may_be_cycle=alert.learning and not (findings.failed[now, :-1] & never_held).any(),
+            cycle_days=cycle_days(
+                learning=alert.learning and not novel, had_usual=bool(findings.is_usual[now].all())
+            ),
         )
         watch.standing = _escalated(watch.standing, raised) if watch.standing else raised
 
@@ -167,5 +170,5 @@ def _escalated(old: Standing, new: Standing) -> Standing:
         new if new.alert.band and not old.alert.band else old,
         alert=replace(old.alert, kind=kind, band=band, summary=(new if is_worse else old).alert.summary),
         span_ms=min(old.span_ms, new.span_ms),
-        may_be_cycle=old.may_be_cycle,
+        cycle_days=old.cycle_days,
     )

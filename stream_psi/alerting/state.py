@@ -49,13 +49,15 @@ class Alert(Struct, frozen=True, omit_defaults=True):
 class Episode(Struct, frozen=True, array_like=True):
     """The period of an alert, which is left out of what is usual from `start_ms` on.
 
-    From `end_ms` up to `usual_until_ms` it counts as usual all the same.
+    From `end_ms` up to `usual_until_ms` it counts as usual all the same, for the days that are a multiple of
+    `cycle_days` later.
     """
 
     since_ms: int
     start_ms: int
     end_ms: int
     usual_until_ms: int = 0
+    cycle_days: int = 1
 
 
 class Standing(Struct, frozen=True, omit_defaults=True):
@@ -63,7 +65,8 @@ class Standing(Struct, frozen=True, omit_defaults=True):
 
     A feature's alert ends when a span of `span_ms` or more shows that its `cell` has left `share` and is within
     `level` of a reference, as is its distribution within `drift_level` if it has a band. For the traffic, `level` is
-    a share or a number of events.
+    a share or a number of events. `cycle_days` is 1 or 7 if the alert may turn out to be the daily or the weekly
+    cycle, and otherwise 0.
     """
 
     alert: Alert
@@ -72,7 +75,12 @@ class Standing(Struct, frozen=True, omit_defaults=True):
     share: float = 0
     level: float = 0
     drift_level: float = 0
-    may_be_cycle: bool = False
+    cycle_days: int = 0
+
+
+def cycle_days(*, learning: bool, had_usual: bool) -> int:
+    """The cycle that a new alert may turn out to be. One that differs from earlier days is not the daily cycle."""
+    return 0 if not learning else 7 if had_usual else 1
 
 
 class Watch(Struct, omit_defaults=True):
@@ -94,10 +102,13 @@ class Watch(Struct, omit_defaults=True):
     def end(self, at_ms: int, *, accepted: bool = False) -> Alert:
         """Ends the standing alert and returns it. What happened during an `accepted` one is usual from now on."""
         assert self.standing
-        alert, usual_until_ms = self.standing.alert, NEVER if accepted else 0
-        if not accepted and self.standing.may_be_cycle and at_ms - alert.since_ms <= _LONGEST_CYCLE_MS:
-            usual_until_ms = at_ms + _ON_TRIAL_MS
-        self.past += (Episode(alert.since_ms, alert.start_ms, at_ms, usual_until_ms),)
+        alert, days = self.standing.alert, self.standing.cycle_days
+        episode = Episode(alert.since_ms, alert.start_ms, at_ms)
+        if accepted:
+            episode = replace(episode, usual_until_ms=NEVER)
+        elif days and at_ms - alert.since_ms <= _LONGEST_CYCLE_MS:
+            episode = replace(episode, usual_until_ms=at_ms + _ON_TRIAL_MS, cycle_days=days)
+        self.past += (episode,)
         self.standing = None
         return replace(alert, end_ms=at_ms)
 

@@ -11,7 +11,7 @@ from stream_psi.alerting.cycle import SATURDAY, earlier_days
 from stream_psi.alerting.policy import DAYS_BACK, Policy
 from stream_psi.alerting.source import EVENTS, UNMATCHED, Series, Source
 from stream_psi.alerting.spans import Spans
-from stream_psi.alerting.state import Alert, Standing, Watch
+from stream_psi.alerting.state import Alert, Standing, Watch, cycle_days
 from stream_psi.alerting.wording import LEARNING, duration
 from stream_psi.clock import DAY_MS, HOUR_MS, MINUTE_MS, WEEK_MS, Period
 from stream_psi.events.columns import Floats, Ints, Mask
@@ -120,7 +120,7 @@ def _volume(policy: Policy, traffic: Series, spans: Spans, watch: Watch) -> _Ver
             text += f", against about {mean[span]:,.0f} usually at this time."
         else:
             text += f", after {before[span]:,} just before." if before[span] else ", and none before that."
-        return _standing("volume", spans, span, text, bool(hourly.learning[span]))
+        return _standing("volume", spans, span, text, bool(hourly.learning[span]), bool(seen[span]))
 
     return _Verdicts(changes, raised)
 
@@ -149,7 +149,8 @@ def _unmatched(policy: Policy, traffic: Series, spans: Spans, watch: Watch) -> _
     counts = spans.counts(traffic)
     total, share = counts.sum(axis=1), _share(counts)
     enough = total >= policy.rules.min_events
-    highest, size, learning = np.ones(len(spans)), np.ones(len(spans)), np.zeros(len(spans), bool)
+    highest, size = np.ones(len(spans)), np.ones(len(spans))
+    seen, learning = np.zeros(len(spans), bool), np.zeros(len(spans), bool)
     if watch.standing:
         # After four weeks no day is left to say what was usual, and the new share is accepted.
         old = spans.start_ms - watch.standing.alert.since_ms >= DAYS_BACK * DAY_MS
@@ -170,6 +171,7 @@ def _unmatched(policy: Policy, traffic: Series, spans: Spans, watch: Watch) -> _
                     # With no earlier day, the two hours before the span stand in.
                     pooled = earlier[0].sum(axis=1)[row]
                     new = pooled.sum(axis=1) == 0
+                    seen[at] = ~new
                     pooled[new] = spans[at[new]].preceding(2 * HOUR_MS).counts(traffic)
                     size[at], highest[at], learning[at] = (
                         pooled.sum(axis=1),
@@ -187,17 +189,23 @@ def _unmatched(policy: Policy, traffic: Series, spans: Spans, watch: Watch) -> _
             f"against at most {highest[span]:.0%} before. Look for a model version that has no monitor."
         )
         level = round(float(highest[span]) + _UNMATCHED_RISE / 2, 4)
-        return _standing("unmatched", spans, span, text, bool(learning[span]), level)
+        return _standing("unmatched", spans, span, text, bool(learning[span]), bool(seen[span]), level)
 
     return _Verdicts(changes, raised)
 
 
 def _standing(
-    kind: Literal["volume", "unmatched"], spans: Spans, span: int, text: str, learning: bool, level: float = 0
+    kind: Literal["volume", "unmatched"],
+    spans: Spans,
+    span: int,
+    text: str,
+    learning: bool,
+    had_usual: bool,
+    level: float = 0,
 ) -> Standing:
     since_ms, at_ms = int(spans.start_ms[span]), int(spans.at_ms[span])
     alert = Alert(kind, since_ms, at_ms, text + LEARNING * learning, learning=learning)
-    return Standing(alert, level=level, may_be_cycle=learning)
+    return Standing(alert, level=level, cycle_days=cycle_days(learning=learning, had_usual=had_usual))
 
 
 def _share(counts: Ints) -> Floats:

@@ -150,6 +150,12 @@ def test_a_slow_drift_alerts_by_the_time_that_a_weeks_psi_reaches_the_threshold(
     assert (alert.kind, alert.end_ms) == ("drift", None)
 
 
+def test_a_fault_in_the_first_week_does_not_excuse_another_three_days_later():
+    frame = steady(7, 5000, 2)
+    frame["x0"] += during(frame, 2 * DAY, 6 * HOUR) | during(frame, 5 * DAY, 6 * HOUR)
+    assert named(alerts_of(NORMAL, frame)) == [("drift", "x0", None)] * 2
+
+
 def test_bad_values_on_a_new_monitor_are_not_taken_for_its_cycle():
     frame = steady(6, 5000, 2)
     faulty = (during(frame, DAY, 6 * HOUR) | during(frame, 3 * DAY, 6 * HOUR)) & (frame["x1"] > 1.4)
