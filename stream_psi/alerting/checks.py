@@ -19,7 +19,9 @@ OUT_OF_RANGE, DISTRIBUTION = -2, -1
 
 # docs/alerts.md sets these rules out as a table.
 # Alerts look at every feature all year, so chance must be far less likely than for one look at one feature.
+# These are for 20 features. The chance allowed is shared among as many as there are, and among 4 at least.
 _DRIFT_P_VALUE, _BAD_SHARE_G, _JUMP_G = 1e-8, 24, 30
+_FEATURES, _LEAST_FEATURES = 20, 4
 # How far a share must move. In under half a day it must rise further, and a category's further still, since
 # categories surge with nothing wrong, as when one sender catches up.
 _BAD_SHARE_RISE, _JUMP_MOVE = 0.02, 0.03
@@ -61,24 +63,16 @@ class Differences:
         return np.sqrt(2 * self.dof + 4 * self.distance[:, DISTRIBUTION] ** 2 * self.size) / self.size
 
 
-def may_differ(counts: Ints, shares: Floats) -> Mask:
-    """A quick screen that passes every span that could fail a check against `shares[span, cell]`.
-
-    The one-sample G of a distribution is at least its two-sample G, and at least that of any one bin.
-    """
-    bins = counts[:, :-1]
-    events = bins.sum(axis=1, keepdims=True)
-    ratio = np.maximum(bins, 0.5) / np.maximum(events * shares[:, :-1], 1e-12)
-    g = 2 * np.einsum("sb,sb->s", bins, np.log(ratio))
-    return np.asarray((g >= _BAD_SHARE_G) | (counts[:, -1] >= _BAD_SHARE_RISE * events[:, 0]))
-
-
 class Checks:
-    """One feature's checks, under its thresholds."""
+    """One feature's checks, under its thresholds. `watched` counts the features, or those in segments."""
 
-    def __init__(self, feature: Feature, rules: Rules) -> None:
+    def __init__(self, feature: Feature, rules: Rules, watched: int) -> None:
         self.thresholds, self._epsilon = rules.thresholds_of(feature.name), rules.epsilon
         bins = len(feature.bins.labels)
+        many = max(watched, _LEAST_FEATURES) / _FEATURES
+        # The chance of a G with one degree of freedom falls about as exp(-G / 2).
+        self._bad_g, self._jump_g = _BAD_SHARE_G + 2 * np.log(many), _JUMP_G + 2 * np.log(many)
+        self._drift_g = _chi_square_limits(bins + 1, _DRIFT_P_VALUE / many)
         # `bad[check]`: missing, invalid or `other`, and out of range. They are the last three cells.
         self.bad = np.zeros(bins + 2, bool)
         self.bad[bins - 2 : bins + 1] = True
@@ -93,6 +87,17 @@ class Checks:
         )
         # One cell's own PSI must be a quarter of the threshold. A keener threshold does not lower that.
         self._least_h = np.sqrt(max(self.thresholds.moderate, Thresholds.moderate) / 4)
+
+    def may_differ(self, counts: Ints, shares: Floats) -> Mask:
+        """A quick screen that passes every span that could fail a check against `shares[span, cell]`.
+
+        The one-sample G of a distribution is at least its two-sample G, and at least that of any one bin.
+        """
+        bins = counts[:, :-1]
+        events = bins.sum(axis=1, keepdims=True)
+        ratio = np.maximum(bins, 0.5) / np.maximum(events * shares[:, :-1], 1e-12)
+        g = 2 * np.einsum("sb,sb->s", bins, np.log(ratio))
+        return np.asarray((g >= self._bad_g) | (counts[:, -1] >= _BAD_SHARE_RISE * events[:, 0]))
 
     def differences(self, counts: Ints, reference: Reference) -> Differences:
         """Compares `counts[span, cell]` with the reference."""
@@ -117,9 +122,9 @@ class Checks:
         """
         g = found.g - _DEVIATIONS**2 * found.reference.spread * found.size[:, None]
         moved, large = found.shares - found.reference.shares, np.abs(found.distance[:, :-1]) >= self._least_h
-        bad = self.bad[:-1] & (moved >= _BAD_SHARE_RISE) & (g[:, :-1] > _BAD_SHARE_G)
-        jump = ~self.bad[:-1] & self._is_jump(found, spans) & (g[:, :-1] > _JUMP_G)
-        beyond_chance = g[:, DISTRIBUTION] > _chi_square_limits(len(self.bad), _DRIFT_P_VALUE)[found.dof]
+        bad = self.bad[:-1] & (moved >= _BAD_SHARE_RISE) & (g[:, :-1] > self._bad_g)
+        jump = ~self.bad[:-1] & self._is_jump(found, spans) & (g[:, :-1] > self._jump_g)
+        beyond_chance = g[:, DISTRIBUTION] > self._drift_g[found.dof]
         return np.column_stack([large & (bad | jump), beyond_chance & self._is_drift(found, spans, is_usual)])
 
     def _is_jump(self, found: Differences, spans: Spans) -> Mask:
@@ -173,7 +178,7 @@ class Checks:
         top = found.g[:, :-2].argmax(axis=1)
         excess = found.g[:, DISTRIBUTION] - found.dof
         rest = excess - found.g[np.arange(len(top)), top]
-        chance = _chi_square_limits(len(self.bad), _DRIFT_P_VALUE)[found.dof] - found.dof
+        chance = self._drift_g[found.dof] - found.dof
         slight = rest < np.maximum(chance, found.size * self.thresholds.moderate / 2)
         little_else = (rest < excess / 5) | ((rest < excess / 2) & slight)
         stuck = (found.shares[:, :-1].max(axis=1) > 0.99) & (found.shares[:, -1] < _BAD_SHARE_RISE)

@@ -12,7 +12,6 @@ from stream_psi.alerting.checks import (
     Checks,
     Differences,
     has_precedent,
-    may_differ,
 )
 from stream_psi.alerting.cycle import EarlierDays, earlier_days
 from stream_psi.alerting.policy import Policy
@@ -60,7 +59,8 @@ class Judge:
     def __init__(self, policy: Policy, source: Source, feature: Feature, by_segment: bool) -> None:
         self.policy, self.feature = policy, feature
         self.series = Series(source, feature.name, by_segment)
-        self.checks = Checks(feature, policy.rules)
+        watched = len(policy.baseline.features) * (len(feature.segments) if by_segment else 1)
+        self.checks = Checks(feature, policy.rules, watched)
         self.episodes: Mapping[int, Sequence[Episode]] = {}
         samples = slice(1, None) if by_segment else slice(1)
         self.baseline = Reference.exact(feature.expected[0][samples], feature.expected[1][samples])
@@ -145,7 +145,7 @@ class Judge:
 
     def _unusual(self, spans: Spans, counts: Ints) -> tuple[Indices, Mask]:
         """The numbers of the spans that differ from the baseline and from what is usual, and their failed checks."""
-        at = np.flatnonzero(may_differ(counts, self.baseline.shares[spans.population]))
+        at = np.flatnonzero(self.checks.may_differ(counts, self.baseline.shares[spans.population]))
         if len(at):
             at = at[self.judgeable(spans[at], counts[at])]
         if not len(at):
@@ -186,7 +186,7 @@ class Judge:
         """`failed[span, check]`, of the checks that apply to each span. Without a `reference`, against the baseline."""
         is_usual, reference = reference is not None, reference or self.baseline[spans.population]
         failed = np.zeros((len(spans), counts.shape[1] + 1), bool)
-        if (some := may_differ(counts, reference.shares)).any():
+        if (some := self.checks.may_differ(counts, reference.shares)).any():
             failed[some] = self.checks.failed(
                 self.checks.differences(counts[some], reference[some]), spans[some], is_usual=is_usual
             )
