@@ -12,7 +12,7 @@ from stream_psi.alerting.features import advance_feature
 from stream_psi.alerting.policy import Policy
 from stream_psi.alerting.source import Series, Source
 from stream_psi.alerting.spans import Spans, feature_spans
-from stream_psi.alerting.state import Alert, AlertState, Episode, Subject, Watch
+from stream_psi.alerting.state import NEVER, Alert, AlertState, Episode, Subject, Watch
 from stream_psi.alerting.traffic import advance_traffic
 from stream_psi.clock import HOUR_MS, MINUTE_MS, WEEK_MS, Period
 
@@ -81,19 +81,21 @@ def _under_policy(policy: Policy, state: AlertState) -> tuple[_Watches, list[Ale
     """Copies of the watches that the policy still has, and the alerts that its changes end."""
     watches: _Watches = {}
     ended, now_ms = [], state.until_ms or 0
-    segments = policy.baseline.segments.labels if policy.baseline.segments else ()
+    earliest_ms, hashes = now_ms - policy.steps[HOUR_MS], policy.baseline_hashes
+    renewed = [name for name, old in state.baselines.items() if hashes.get(name, old) != old]
+    segments = (None, *(policy.baseline.segments.labels if policy.baseline.segments else ()))
     for watch in map(copy, state.watches):
-        name = watch.feature
-        dropped = name is not None and (
-            name not in policy.baseline_hashes or watch.segment not in (None, *segments)
-        )
-        renewed = name is not None and state.baselines.get(name) != policy.baseline_hashes.get(name)
-        if watch.standing and (dropped or renewed):
+        dropped = watch.feature is not None and (watch.feature not in hashes or watch.segment not in segments)
+        if watch.standing and (dropped or watch.feature in renewed):
             # The new baseline accepts the change. What came before the change is usual no longer.
-            watch.past = (Episode(now_ms - policy.steps[HOUR_MS], now_ms, watch.standing.alert.since_ms),)
+            watch.past = (Episode(earliest_ms, now_ms, watch.standing.alert.since_ms),)
             ended.append(watch.end(now_ms, accepted=True))
         if not dropped:
-            watches[watch.subject, name, watch.segment] = watch
+            watches[watch.subject, watch.feature, watch.segment] = watch
+    for name in renewed:
+        # The time before a baseline is never judged against it, though it still says what is usual.
+        whole = watches.setdefault(("feature", name, None), Watch("feature", name))
+        whole.past = (Episode(earliest_ms - 1, now_ms, now_ms, usual_until_ms=NEVER), *whole.past)
     return watches, ended
 
 

@@ -65,7 +65,7 @@ class Standing(Struct, frozen=True, omit_defaults=True):
 
     A feature's alert ends when a span of `span_ms` or more shows that its `cell` has left `share` and is within
     `level` of a reference, as is its distribution within `drift_level` if it has a band. For the traffic, `level` is
-    a share or a number of events. `cycle_days` is 1 or 7 if the alert may turn out to be the daily or the weekly
+    a share, a rate or a count. `cycle_days` is 1 or 7 if the alert may turn out to be the daily or the weekly
     cycle, and otherwise 0.
     """
 

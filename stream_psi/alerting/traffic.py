@@ -85,12 +85,8 @@ def _volume(policy: Policy, traffic: Series, spans: Spans, watch: Watch) -> _Ver
     events = spans.counts(traffic)[:, EVENTS]
     hourly = _usual_volume(policy, traffic, spans, watch, HOUR_MS)
     fine = spans.step_ms == MINUTE_MS
-    mean, floor, seen, alike = (
-        hourly.mean.copy(),
-        hourly.floor.copy(),
-        hourly.seen & ~fine,
-        hourly.alike.copy(),
-    )
+    mean, floor, alike = hourly.mean.copy(), hourly.floor.copy(), hourly.alike.copy()
+    seen = hourly.seen & ~fine
     # A span of minutes is compared with the same minutes, unless its hours rule out that it is low.
     fine &= hourly.seen & ((events < floor) & (floor > _LEAST_G / 8) | (watch.standing is not None))
     if fine.any():
@@ -101,7 +97,10 @@ def _volume(policy: Policy, traffic: Series, spans: Spans, watch: Watch) -> _Ver
     young, before = ~hourly.seen, np.zeros(len(spans), np.int64)
 
     if watch.standing:
-        changes = np.where(young, events > 0, seen & (events >= np.maximum(_BACK * mean, _FLOW / 2)))
+        # With no earlier day left, the rate that was usual at the alert's start decides, for four weeks.
+        old = spans.start_ms - watch.standing.alert.since_ms >= DAYS_BACK * DAY_MS
+        flowing = (events > 0) & (old | (events >= watch.standing.level * spans.length_ms / HOUR_MS))
+        changes = np.where(young, flowing, seen & (events >= np.maximum(_BACK * mean, _FLOW / 2)))
     else:
         # The shorter the span, the deeper a fall must be, since a shower or a release can cause a brief one.
         deep = np.select([spans.brief, spans.length_ms < 6 * HOUR_MS], [0.1, 1 / 3], _LOW)
@@ -120,7 +119,8 @@ def _volume(policy: Policy, traffic: Series, spans: Spans, watch: Watch) -> _Ver
             text += f", against about {mean[span]:,.0f} usually at this time."
         else:
             text += f", after {before[span]:,} just before." if before[span] else ", and none before that."
-        return _standing("volume", spans, span, text, bool(hourly.learning[span]), bool(seen[span]))
+        level = round(_BACK * float(seen[span] * mean[span] * HOUR_MS / spans.length_ms[span]), 4)
+        return _standing("volume", spans, span, text, bool(hourly.learning[span]), bool(seen[span]), level)
 
     return _Verdicts(changes, raised)
 

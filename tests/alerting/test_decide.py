@@ -133,6 +133,18 @@ def test_a_new_baseline_for_one_feature_ends_its_alert_and_no_other(both_drifted
     assert after.alerts == state.alerts[1:]
 
 
+def test_a_new_model_with_its_new_baseline_is_not_blamed_for_the_old_ones_week():
+    frame = steady(20, 2000)
+    frame["x0"] += during(frame, 10 * DAY, 99 * DAY)
+    old, new = (
+        baseline_of(frame[part], features={"x0": {"edges": [0, 1]}})
+        for part in (slice(9000), slice(-9000, None))
+    )
+    state, _ = in_calls(policy_of(old), source_of(policy_of(old), frame), [ms(START + 10 * DAY)])
+    after, ended = continued(frame, state, new)
+    assert (after.alerts, ended) == ((), [])
+
+
 def test_a_dropped_feature_takes_its_alert_with_it(both_drifted):
     frame, baseline, state = both_drifted
     after, ended = continued(

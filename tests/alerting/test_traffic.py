@@ -54,6 +54,14 @@ def test_traffic_that_stops_alerts_until_it_is_back(age):
     assert ms(START + age + 32 * DAY) < alert.end_ms <= ms(START + age + 32 * DAY + HOUR)
 
 
+@pytest.mark.parametrize("age", [1.5 * DAY, 3 * DAY, 10 * DAY])
+def test_a_lasting_fall_is_one_alert_that_is_accepted_after_four_weeks(age):
+    frame = steady(age / DAY + 35, 5000)
+    [alert] = alerts_of(NORMAL, frame[during(frame, 0 * DAY, age) | (frame.index % 5 == 0)])
+    assert ms(START + age) < alert.start_ms <= ms(START + age + 2 * HOUR)
+    assert ms(START + age + 28 * DAY) <= alert.end_ms <= ms(START + age + 29 * DAY)
+
+
 @pytest.mark.parametrize("age", [3 * HOUR, 10 * DAY])
 def test_unmatched_traffic_alerts_when_it_rises_above_its_usual_share(age):
     frame = steady(age / DAY + 2, 20_000)
