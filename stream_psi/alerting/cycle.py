@@ -84,10 +84,11 @@ def earlier_days(
 
 
 def _in_alert(episodes: Iterable[Episode], at_ms: Ints, start_ms: Ints, end_ms: Ints) -> Mask:
-    """Whether each period is left out of what is usual, by what was known at its `at_ms`."""
+    """`left_out[span, day]`: whether each earlier day was in alert, by what was known at `at_ms[span, 0]`."""
     found = np.zeros(start_ms.shape, bool)
     for episode in episodes:
         counts_as_usual = (episode.end_ms <= at_ms) & (at_ms < episode.usual_until_ms)
+        counts_as_usual = counts_as_usual & (np.arange(1, start_ms.shape[1] + 1) % episode.cycle_days == 0)
         known = (episode.start_ms <= at_ms) & ~counts_as_usual
         # A change may have begun before it was seen. While its alert stands, the day before must not vouch for it.
         since_ms = episode.since_ms - DAY_MS * (at_ms < episode.end_ms)
@@ -115,9 +116,14 @@ def utc_offsets_ms(zone: tzinfo, times_ms: Ints) -> Ints:
     return np.asarray(by_hour[hours - first * 24])
 
 
+def midnight_of(day: int) -> datetime:
+    """The start in UTC of the day that is so many after 1 January 1970, or of the nearest that Python can hold."""
+    return _EPOCH + timedelta(days=min(max(day, _FIRST_DAY), _LAST_DAY))
+
+
 @lru_cache(maxsize=512)
 def _offsets_on(zone: tzinfo, day: int) -> Ints:
     """The offset in each hour of a day of UTC."""
-    midnight = _EPOCH + timedelta(days=min(max(day, _FIRST_DAY), _LAST_DAY))
+    midnight = midnight_of(day)
     offsets = ((midnight + timedelta(hours=hour)).astimezone(zone).utcoffset() for hour in range(24))
     return np.array([(offset or timedelta()) // timedelta(milliseconds=1) for offset in offsets])

@@ -11,9 +11,9 @@ from stream_psi.alerting.cycle import SATURDAY, earlier_days
 from stream_psi.alerting.policy import DAYS_BACK, Policy
 from stream_psi.alerting.source import EVENTS, UNMATCHED, Series, Source
 from stream_psi.alerting.spans import Spans
-from stream_psi.alerting.state import Alert, Standing, Watch
+from stream_psi.alerting.state import Alert, Standing, Watch, cycle_days
 from stream_psi.alerting.wording import LEARNING, duration
-from stream_psi.clock import DAY_MS, HOUR_MS, MINUTE_MS, Period
+from stream_psi.clock import DAY_MS, HOUR_MS, MINUTE_MS, WEEK_MS, Period
 from stream_psi.events.columns import Floats, Ints, Mask
 
 _MINUTE_SPANS = ((10 * MINUTE_MS, 5 * MINUTE_MS), (HOUR_MS, 15 * MINUTE_MS))
@@ -50,10 +50,9 @@ class _UsualVolume:
 def advance_traffic(policy: Policy, source: Source, period: Period, watch: Watch) -> list[Alert]:
     """Moves the watch on volume or on unmatched traffic through the period, and returns the alerts that ended."""
     traffic, ended = Series(source), []
-    parts = [Spans.regular(period, MINUTE_MS, _MINUTE_SPANS), Spans.regular(period, HOUR_MS, _HOUR_SPANS)]
-    spans = Spans.joined(parts)
-    spans = spans[spans.are_read(traffic) & (spans.length_ms >= (DAY_MS if policy.batch_window else 0))]
-    while len(spans):
+    reached_ms = period[0]
+    while reached_ms < period[1]:
+        spans = _spans(policy, traffic, (reached_ms, period[1]), watch)
         if watch.standing:
             # As for a feature, the calm must be a quarter of the alert's age. Here an hour is always enough.
             age_ms = spans.start_ms - watch.standing.alert.since_ms
@@ -68,20 +67,26 @@ def advance_traffic(policy: Policy, source: Source, period: Period, watch: Watch
             ended.append(watch.end(int(due.at_ms[first])))
         else:
             watch.standing = verdicts.raised(first)
-        spans = spans[spans.at_ms > due.at_ms[first]]
+        reached_ms = int(due.at_ms[first])
     return ended
+
+
+def _spans(policy: Policy, traffic: Series, period: Period, watch: Watch) -> Spans:
+    spans = Spans.regular(period, HOUR_MS, _HOUR_SPANS)
+    # With so few events, no span of minutes can raise an alert. Years of sparse events then cost by the hour.
+    recent = np.array([period[0] - WEEK_MS - 3 * HOUR_MS]), np.array([period[1]])
+    least = min(_LEAST_G / 2, policy.rules.min_events)
+    if watch.standing or period[1] - period[0] < DAY_MS or traffic.sums(MINUTE_MS, *recent).sum() >= least:
+        spans = Spans.joined([Spans.regular(period, MINUTE_MS, _MINUTE_SPANS), spans])
+    return spans[spans.are_read(traffic) & (spans.length_ms >= (DAY_MS if policy.batch_window else 0))]
 
 
 def _volume(policy: Policy, traffic: Series, spans: Spans, watch: Watch) -> _Verdicts:
     events = spans.counts(traffic)[:, EVENTS]
     hourly = _usual_volume(policy, traffic, spans, watch, HOUR_MS)
     fine = spans.step_ms == MINUTE_MS
-    mean, floor, seen, alike = (
-        hourly.mean.copy(),
-        hourly.floor.copy(),
-        hourly.seen & ~fine,
-        hourly.alike.copy(),
-    )
+    mean, floor, alike = hourly.mean.copy(), hourly.floor.copy(), hourly.alike.copy()
+    seen = hourly.seen & ~fine
     # A span of minutes is compared with the same minutes, unless its hours rule out that it is low.
     fine &= hourly.seen & ((events < floor) & (floor > _LEAST_G / 8) | (watch.standing is not None))
     if fine.any():
@@ -92,7 +97,10 @@ def _volume(policy: Policy, traffic: Series, spans: Spans, watch: Watch) -> _Ver
     young, before = ~hourly.seen, np.zeros(len(spans), np.int64)
 
     if watch.standing:
-        changes = np.where(young, events > 0, seen & (events >= np.maximum(_BACK * mean, _FLOW / 2)))
+        # With no earlier day left, the rate that was usual at the alert's start decides, for four weeks.
+        old = spans.start_ms - watch.standing.alert.since_ms >= DAYS_BACK * DAY_MS
+        flowing = (events > 0) & (old | (events >= watch.standing.level * spans.length_ms / HOUR_MS))
+        changes = np.where(young, flowing, seen & (events >= np.maximum(_BACK * mean, _FLOW / 2)))
     else:
         # The shorter the span, the deeper a fall must be, since a shower or a release can cause a brief one.
         deep = np.select([spans.brief, spans.length_ms < 6 * HOUR_MS], [0.1, 1 / 3], _LOW)
@@ -111,7 +119,8 @@ def _volume(policy: Policy, traffic: Series, spans: Spans, watch: Watch) -> _Ver
             text += f", against about {mean[span]:,.0f} usually at this time."
         else:
             text += f", after {before[span]:,} just before." if before[span] else ", and none before that."
-        return _standing("volume", spans, span, text, bool(hourly.learning[span]))
+        level = round(_BACK * float(seen[span] * mean[span] * HOUR_MS / spans.length_ms[span]), 4)
+        return _standing("volume", spans, span, text, bool(hourly.learning[span]), bool(seen[span]), level)
 
     return _Verdicts(changes, raised)
 
@@ -140,7 +149,8 @@ def _unmatched(policy: Policy, traffic: Series, spans: Spans, watch: Watch) -> _
     counts = spans.counts(traffic)
     total, share = counts.sum(axis=1), _share(counts)
     enough = total >= policy.rules.min_events
-    highest, size, learning = np.ones(len(spans)), np.ones(len(spans)), np.zeros(len(spans), bool)
+    highest, size = np.ones(len(spans)), np.ones(len(spans))
+    seen, learning = np.zeros(len(spans), bool), np.zeros(len(spans), bool)
     if watch.standing:
         # After four weeks no day is left to say what was usual, and the new share is accepted.
         old = spans.start_ms - watch.standing.alert.since_ms >= DAYS_BACK * DAY_MS
@@ -161,6 +171,7 @@ def _unmatched(policy: Policy, traffic: Series, spans: Spans, watch: Watch) -> _
                     # With no earlier day, the two hours before the span stand in.
                     pooled = earlier[0].sum(axis=1)[row]
                     new = pooled.sum(axis=1) == 0
+                    seen[at] = ~new
                     pooled[new] = spans[at[new]].preceding(2 * HOUR_MS).counts(traffic)
                     size[at], highest[at], learning[at] = (
                         pooled.sum(axis=1),
@@ -178,17 +189,23 @@ def _unmatched(policy: Policy, traffic: Series, spans: Spans, watch: Watch) -> _
             f"against at most {highest[span]:.0%} before. Look for a model version that has no monitor."
         )
         level = round(float(highest[span]) + _UNMATCHED_RISE / 2, 4)
-        return _standing("unmatched", spans, span, text, bool(learning[span]), level)
+        return _standing("unmatched", spans, span, text, bool(learning[span]), bool(seen[span]), level)
 
     return _Verdicts(changes, raised)
 
 
 def _standing(
-    kind: Literal["volume", "unmatched"], spans: Spans, span: int, text: str, learning: bool, level: float = 0
+    kind: Literal["volume", "unmatched"],
+    spans: Spans,
+    span: int,
+    text: str,
+    learning: bool,
+    had_usual: bool,
+    level: float = 0,
 ) -> Standing:
     since_ms, at_ms = int(spans.start_ms[span]), int(spans.at_ms[span])
     alert = Alert(kind, since_ms, at_ms, text + LEARNING * learning, learning=learning)
-    return Standing(alert, level=level, may_be_cycle=learning)
+    return Standing(alert, level=level, cycle_days=cycle_days(learning=learning, had_usual=had_usual))
 
 
 def _share(counts: Ints) -> Floats:
