@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 
+from stream_psi.alerting.bursts import comes_in_bursts, has_not_paused
 from stream_psi.alerting.policy import Policy
 from stream_psi.alerting.source import EVENTS, Series, Source, whole_panes
 from stream_psi.clock import DAY_MS, HOUR_MS, MINUTE_MS, WEEK_MS, Period
@@ -22,9 +23,6 @@ _MINUTE_SPANS = (
     (4 * HOUR_MS, 15 * MINUTE_MS),
 )
 _HOUR_SPANS = tuple((hours * HOUR_MS, HOUR_MS) for hours in (3, 6, 12, 24, 72))
-# Traffic comes in bursts if no more than this share of the last week's hours had events.
-_BURSTY_SHARE = 1 / 6
-_HOURS_TO_TELL = 18
 
 
 @dataclass(frozen=True)
@@ -116,32 +114,23 @@ def feature_spans(policy: Policy, source: Source, period: Period) -> Spans:
     """The spans over which features are judged in a period: those that hold `min_events` and cut no batch."""
     traffic = Series(source)
     long = [(ms, HOUR_MS if ms == WEEK_MS else 6 * HOUR_MS) for ms in policy.long_spans_ms]
-    parts = [Spans.regular(period, HOUR_MS, long if policy.batch_window else [*_HOUR_SPANS, *long])]
+    parts = [Spans.regular(period, HOUR_MS, [*_HOUR_SPANS, *long])]
     # Years of sparse events then cost by the hour, and not by the minute.
     recent = np.array([period[0] - _MINUTE_SPANS[-1][0]]), np.array([period[1]])
-    if not policy.batch_window and traffic.sums(MINUTE_MS, *recent)[0, EVENTS] >= policy.rules.min_events:
+    if traffic.sums(MINUTE_MS, *recent)[0, EVENTS] >= policy.rules.min_events:
         parts.append(Spans.regular(period, MINUTE_MS, _MINUTE_SPANS))
     parts = [part[part.counts(traffic)[:, EVENTS] >= policy.rules.min_events] for part in parts]
-    parts = [part[~_cut_a_burst(part, traffic)] for part in parts]
+    parts = [part[~_may_cut_a_batch(policy, part, traffic)] for part in parts]
     if policy.batch_window:
         parts.append(_batches(policy, policy.batch_window, source, period))
     return Spans.joined(parts)
 
 
-def _cut_a_burst(spans: Spans, traffic: Series) -> Mask:
-    """Where traffic comes in bursts, whether each span may hold only a part of one. A sorted batch's part is biased."""
+def _may_cut_a_batch(policy: Policy, spans: Spans, traffic: Series) -> Mask:
+    """Returns whether each span may hold only a part of a batch, which is biased if the batch is sorted."""
     if not len(spans):
         return spans.batch
-    first = int(spans.at_ms[0]) // HOUR_MS - WEEK_MS // HOUR_MS
-    hours = np.arange(first, spans.at_ms[-1] // HOUR_MS) * HOUR_MS
-    read = traffic.is_read(HOUR_MS, hours, hours + HOUR_MS)
-    busy = read & (traffic.sums(HOUR_MS, hours, hours + HOUR_MS)[:, EVENTS] > 0)
-    stop = spans.at_ms // HOUR_MS - first
-    read_hours, busy_hours = (
-        before[stop] - before[stop - WEEK_MS // HOUR_MS]
-        for before in (np.concatenate([[0], np.cumsum(flags)]) for flags in (read, busy))
-    )
-    cut = (read_hours >= _HOURS_TO_TELL) & (busy_hours <= read_hours * _BURSTY_SHARE)
+    cut = comes_in_bursts(traffic, spans.at_ms, policy.rules.min_events)
     hourly = cut & (spans.step_ms == HOUR_MS)
     if hourly.any():
         edges = np.stack(
@@ -149,6 +138,9 @@ def _cut_a_burst(spans: Spans, traffic: Series) -> Mask:
         )
         before_start, at_start, at_end = traffic.sums(HOUR_MS, edges, edges + HOUR_MS)[..., EVENTS] > 0
         cut[hourly] = (before_start & at_start) | at_end
+    if policy.batch_window:
+        # If events never pause, no batch ever ends, and the ordinary spans are all that can be judged.
+        cut |= ~spans.long & ~has_not_paused(traffic, spans.at_ms, policy.batch_gap_ms)
     return np.asarray(cut)
 
 

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from stream_psi.clock import DAY_MS
 
-Kind: TypeAlias = Literal["drift", "quality", "volume", "unmatched"]
+Kind: TypeAlias = Literal["drift", "quality", "volume", "unmatched", "clock"]
 Severity: TypeAlias = Literal["critical", "warning"]
 Subject: TypeAlias = Literal["feature", "volume", "unmatched"]
 

@@ -7,6 +7,7 @@ from typing import Literal
 import numpy as np
 from scipy.special import kl_div
 
+from stream_psi.alerting.bursts import longest_pause_ms
 from stream_psi.alerting.cycle import SATURDAY, earlier_days
 from stream_psi.alerting.policy import DAYS_BACK, Policy
 from stream_psi.alerting.source import EVENTS, UNMATCHED, Series, Source
@@ -25,6 +26,7 @@ _BACK = 0.6
 _LEAST_G = 30
 # Silence, after this many events in as long a time, is more than chance.
 _FLOW = 30
+_LONGER_SILENCE = 1.5
 _UNMATCHED_RISE = 0.15
 
 
@@ -109,9 +111,15 @@ def _volume(policy: Policy, traffic: Series, spans: Spans, watch: Watch) -> _Ver
         changes = seen & low & (alike | (events == 0))
         if not policy.batch_window and (silent := young & (events == 0)).any():
             before[silent] = spans[silent].preceding(spans.length_ms[silent]).counts(traffic)[:, EVENTS]
-            changes |= before >= _FLOW
+            if (stopped := before >= _FLOW).any():
+                # A job that runs every so often is silent in between. Only a clearly longer silence is news.
+                pause_ms = longest_pause_ms(traffic, spans.start_ms[stopped])
+                changes[stopped] |= spans.length_ms[stopped] > _LONGER_SILENCE * pause_ms
             silent &= spans.step_ms == HOUR_MS
             changes[silent] |= spans[silent].preceding(DAYS_BACK * DAY_MS).counts(traffic)[:, EVENTS] == 0
+        # A few test messages do not make a day of silence usual.
+        if (idle := (events == 0) & (spans.length_ms == DAY_MS) & (not policy.batch_window)).any():
+            changes[idle] |= spans[idle].preceding(DAYS_BACK * DAY_MS).counts(traffic)[:, EVENTS] < _FLOW
 
     def raised(span: int) -> Standing:
         text = f"{events[span]:,} events arrived in {duration(int(spans.length_ms[span]))}"

@@ -260,6 +260,12 @@ MONITOR_FAMILIES: tuple[Family[MonitorReport], ...] = (
         ),
     ),
     Family(
+        "alerts_decided_timestamp_seconds",
+        "The time up to which alerts have been decided.",
+        (MONITOR,),
+        lambda monitor: _seconds(monitor.alerts.decided_ms),
+    ),
+    Family(
         "learning",
         "1 while the monitor is still learning the daily cycle.",
         (MONITOR,),

@@ -1,12 +1,13 @@
 """Moves one monitor's alerts forward with its watermark, and keeps their state in the store."""
 
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
+from dataclasses import replace
 
 from stream_psi.alerting.decide import decide, is_learning
 from stream_psi.alerting.rewind import rewound
 from stream_psi.alerting.state import Alert, AlertState
-from stream_psi.clock import HOUR_MS, MINUTE_MS
+from stream_psi.clock import DAY_MS, HOUR_MS, MINUTE_MS, Clock
 from stream_psi.live_report import AlertReport, Waiver
 from stream_psi.monitor import Monitor
 from stream_psi.pipeline.alert_source import StoredSource
@@ -21,13 +22,19 @@ _STEP_MS = 6 * HOUR_MS
 _CATCH_UP_S = 0.5
 # Replicas' clocks may differ by this much. A state that is further ahead was decided by a wrong clock.
 _MOST_AHEAD_MS = 5 * MINUTE_MS
+# Decisions wait for events that are late by up to this much more than `delay`. Later ones are an alert.
+_MOST_LATE_MS = DAY_MS
+_TOO_LATE = (
+    "Events arrive dated over a day back, so they are in no window and are not judged in time. "
+    "Check the producer's clock and `time`, or set `delay`."
+)
 
 
 class AlertEvaluator:
     """`report` has the stored alerts from the start, so that a restart never looks like a recovery."""
 
-    def __init__(self, monitor: Monitor, store: Store, steady_s: Callable[[], float]) -> None:
-        self._monitor, self._store, self._steady_s = monitor, store, steady_s
+    def __init__(self, monitor: Monitor, store: Store, clock: Clock) -> None:
+        self._monitor, self._store, self._clock = monitor, store, clock
         self._policy = monitor.alert_policy
         # Until the topic is known, the source has no counts, and a decision only applies today's settings.
         self._source = StoredSource(monitor, store, topic_id="")
@@ -45,25 +52,32 @@ class AlertEvaluator:
         watermark_ms = self._source.watermark_ms(states)
         if watermark_ms is None:
             return
-        target_ms = (watermark_ms - self._monitor.settings.delay.ms) // MINUTE_MS * MINUTE_MS
-        deadline_s = self._steady_s() + _CATCH_UP_S
-        while target_ms != self._decided_ms and self._steady_s() <= deadline_s:
+        # If even the newest events come late, the minutes before the watermark are not yet full.
+        delay_ms, lateness_ms = (
+            self._monitor.settings.delay.ms,
+            min(state.lateness_ms for state in states.values()),
+        )
+        too_late = lateness_ms > delay_ms + _MOST_LATE_MS
+        target_ms = (watermark_ms - max(delay_ms, 0 if too_late else lateness_ms)) // MINUTE_MS * MINUTE_MS
+        deadline_s = self._clock.steady_s() + _CATCH_UP_S
+        while target_ms != self._decided_ms and self._clock.steady_s() <= deadline_s:
             # An alert that began and ended in the past is logged, but must not be announced as if it stood.
-            if (state := self._step(states, watermark_ms, target_ms)) and (state.until_ms or 0) >= target_ms:
+            if (state := self._step(states, target_ms)) and (state.until_ms or 0) >= target_ms:
                 before, self._decided_ms = self.report.standing, target_ms
                 self.report = self._report_of(state, is_learning(self._policy, self._source, target_ms))
+                if too_late:
+                    since_ms = next((alert.since_ms for alert in before if alert.kind == "clock"), target_ms)
+                    late = Alert("clock", since_ms, since_ms, _TOO_LATE)
+                    self.report = replace(self.report, standing=(*self.report.standing, late))
                 self._log_changes(before)
 
-    def _step(
-        self, states: Mapping[BlockGroup, GroupState], watermark_ms: int, target_ms: int
-    ) -> AlertState | None:
+    def _step(self, states: Mapping[BlockGroup, GroupState], target_ms: int) -> AlertState | None:
         """Decides one step from the stored state. Returns that state instead, once there is nothing to add to it."""
         stored, revision, began_ms = self._store.alerts.load(self._monitor.name)
-        if began_ms is None or began_ms > watermark_ms:
+        now_ms = self._clock.now_ms()
+        if began_ms is None or began_ms > now_ms:
             began_ms = self._source.beginning_ms(target_ms)
-        state = (
-            rewound(stored, target_ms) if (stored.until_ms or 0) > watermark_ms + _MOST_AHEAD_MS else stored
-        )
+        state = rewound(stored, target_ms) if (stored.until_ms or 0) > now_ms + _MOST_AHEAD_MS else stored
         self._source.refresh(states, began_ms, min(target_ms, (state.until_ms or target_ms) + _STEP_MS))
         read = (self._source.read_periods(step_ms, None) for step_ms in self._policy.steps)
         first_read_ms = min((periods[0][0] for periods in read if periods), default=target_ms)

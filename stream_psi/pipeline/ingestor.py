@@ -126,6 +126,7 @@ class Ingestor:
                         panes,
                         last_event_ms=cursor.last_event_ms,
                         kept_from_ms=oldest_ms,
+                        has_events=cursor.counted > 0,
                     )
                 )
         return checkpoints

@@ -59,7 +59,7 @@ class TopicLoop:
             [(monitor.settings, monitor.baseline.columns) for monitor in monitors], registry
         )
         self.ingestors = [Ingestor(monitor, self._throttle) for monitor in monitors]
-        self._alerts = [AlertEvaluator(monitor, store, clock.steady_s) for monitor in monitors]
+        self._alerts = [AlertEvaluator(monitor, store, clock) for monitor in monitors]
         self.reports = tuple(
             replace(unknown_report(ingestor.monitor, ingestor.throughput), alerts=alerts.report)
             for ingestor, alerts in zip(self.ingestors, self._alerts, strict=True)

@@ -104,8 +104,9 @@ def upgrade(connection: Connection) -> None:
         connection.execute(table.insert().from_select(list(table.c.keys()), sql.select(*columns)))
 
     track, place, gap, pane, zero = _tracks.c, _progress.c, _gaps.c, _panes.c, sql.literal(0)
-    # Format 1 did not record the topic's name.
-    copy(tables.series, *(track.get(column.name, sql.literal("")) for column in tables.series.c))
+    # Format 1 recorded neither the topic's name nor how late its events were.
+    added: dict[str, sql.ColumnElement[Any]] = {"topic": sql.literal(""), "lateness_ms": zero}
+    copy(tables.series, *(added[c.name] if c.name in added else track[c.name] for c in tables.series.c))
     copy(tables.groups, track.id, track.id, track.replay_from_ms, track.covered_from_ms, track.written_ms)
     copy(tables.offsets, place.track, place.track, place.partition, place.next_offset, place.read_through_ms)
     copy(tables.gaps, gap.track, gap.track, gap.start_ms, gap.end_ms)

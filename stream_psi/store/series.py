@@ -53,12 +53,14 @@ class GroupState:
     `offsets` has the next offset to read in each partition, and `watermarks` the time before which every
     record of that partition has been read. A partition that has no offset yet is read from `replay_from_ms`.
     `gaps` are the periods from which events may be lacking, starting with all time before counting began.
-    `revision` and `last_event_ms` are those of the series. The revision rises whenever a pane changes.
+    `revision`, `last_event_ms` and `lateness_ms` are those of the series. The revision rises whenever a pane
+    changes. The lateness is how far the newest event was behind the watermark when events last arrived.
     """
 
     replay_from_ms: int
     revision: int
     last_event_ms: int | None
+    lateness_ms: int
     offsets: Mapping[int, int]
     watermarks: Mapping[int, int | None]
     gaps: tuple[Period, ...]
@@ -86,6 +88,7 @@ class Checkpoint:
 
     A partition that is only in `after` is new. `panes` maps a pane's start to the counts to add to it, in
     the group's layout. Events from before `kept_from_ms` were left out, because their panes have expired.
+    `has_events` says whether any of the monitor's own events were counted.
     """
 
     group: BlockGroup
@@ -96,6 +99,7 @@ class Checkpoint:
     gaps: tuple[Period, ...] = ()
     last_event_ms: int | None = None
     kept_from_ms: int = 0
+    has_events: bool = False
 
 
 def oldest_pane_ms(keep_ms: int, step_ms: int, now_ms: int, last_event_ms: int) -> int:

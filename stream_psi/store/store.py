@@ -29,7 +29,7 @@ _IDS: sql.BindParameter[Any] = bindparam("ids", expanding=True)
 _SERIES = sql.select(tables.series).where(tables.series.c.id.in_(_IDS))
 _LOCK_SERIES = _SERIES.order_by(tables.series.c.id).with_for_update()
 _GROUPS = (
-    sql.select(groups, tables.series.c.revision, tables.series.c.last_event_ms)
+    sql.select(groups, tables.series.c.revision, tables.series.c.last_event_ms, tables.series.c.lateness_ms)
     .join(tables.series, tables.series.c.id == groups.c.series)
     .where(groups.c.series.in_(_IDS))
 )
@@ -108,11 +108,12 @@ class Store:
             stored = {(row.series, row.layout): row for row in connection.execute(_GROUPS, ids)}
             if any(checkpoint.group.key not in stored for checkpoint in checkpoints):
                 raise OffsetConflict
-            _move_offsets(connection, checkpoints, connection.execute(_OFFSETS, ids).all())
+            places = connection.execute(_OFFSETS, ids).all()
+            _move_offsets(connection, checkpoints, places)
             for checkpoint in checkpoints:
                 add_to_panes(connection, checkpoint, series[checkpoint.group.series.id].revision + 1)
             _update_groups(connection, checkpoints, stored, now_ms)
-            _update_series(connection, checkpoints, series, now_ms)
+            _update_series(connection, checkpoints, series, places, now_ms)
 
     def states(self, wanted: Collection[BlockGroup]) -> dict[BlockGroup, GroupState]:
         """Raises `OffsetConflict` if one of the groups has been split or deleted."""
@@ -189,6 +190,7 @@ class Store:
                 row.replay_from_ms,
                 row.revision,
                 row.last_event_ms,
+                row.lateness_ms or 0,
                 {place.partition: place.next_offset for place in places[key]},
                 {place.partition: place.watermark_ms for place in places[key]},
                 ((0, row.covered_from_ms), *holes[key]),
@@ -251,16 +253,27 @@ def _update_groups(
 
 
 def _update_series(
-    connection: Connection, checkpoints: Sequence[Checkpoint], stored: Mapping[str, Row[Any]], now_ms: int
+    connection: Connection,
+    checkpoints: Sequence[Checkpoint],
+    stored: Mapping[str, Row[Any]],
+    places: Sequence[Row[Any]],
+    now_ms: int,
 ) -> None:
-    by_series = defaultdict(list)
+    """Updates each series' revision, newest event and lateness. `places` are the offsets from before this write."""
+    by_series, watermarks = defaultdict(list), defaultdict(list)
     for checkpoint in checkpoints:
         by_series[checkpoint.group.series.id].append(checkpoint)
+    for place in places:
+        watermarks[place.series, place.layout].append(place.watermark_ms or 0)
     updated = []
     for series_id, row in stored.items():
-        revision = row.revision + any(checkpoint.panes for checkpoint in by_series[series_id])
-        latest_ms = max(row.last_event_ms or 0, *(part.last_event_ms or 0 for part in by_series[series_id]))
-        last_event_ms = min(latest_ms, now_ms) or None
-        if (revision, last_event_ms) != (row.revision, row.last_event_ms):
-            updated.append({"of": series_id, "revision": revision, "last_event_ms": last_event_ms})
+        parts = by_series[series_id]
+        revision = row.revision + any(part.panes for part in parts)
+        last_event_ms = min(max(row.last_event_ms or 0, *(part.last_event_ms or 0 for part in parts)), now_ms)
+        # These events arrived after the old watermark, so catching up is never taken for lateness.
+        arrived_ms = [min(watermarks[part.group.key], default=0) for part in parts if part.has_events]
+        lateness_ms = max(min(arrived_ms) - last_event_ms, 0) if arrived_ms else row.lateness_ms
+        values = {"revision": revision, "last_event_ms": last_event_ms or None, "lateness_ms": lateness_ms}
+        if any(getattr(row, name) != value for name, value in values.items()):
+            updated.append({"of": series_id, **values})
     execute_many(connection, _SET_SERIES, updated)

@@ -29,6 +29,7 @@ series = Table(
     *required(Text, "monitor", "source", "topic", "topic_id"),
     *required(BigInteger, "step_ms", "keep_ms", "revision"),
     Column("last_event_ms", BigInteger),
+    Column("lateness_ms", BigInteger),
 )
 layouts = Table("stream_psi_layouts", schema, key("id"), *required(Text, "content"))
 groups = Table(

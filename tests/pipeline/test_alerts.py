@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 import yaml
 
-from stream_psi.clock import DAY_MS, HOUR_MS, MINUTE_MS
+from stream_psi.clock import DAY_MS, HOUR_MS, MINUTE_MS, Clock
 from stream_psi.consumer.memory import MemoryClient
 from stream_psi.errors import ServiceError
 from stream_psi.events.times import iso_times
@@ -173,7 +173,9 @@ def test_an_incident_that_was_over_before_the_start_is_logged_and_never_announce
     for minute in range(0, 900, 2):
         rig.send(rows(60, x=3 if 200 < minute < 400 else 1), age_s=60 * (900 - minute))
     seen = set()
-    rig.loop._alerts[0]._steady_s = partial(next, iter(np.arange(0, 1000, 0.3)))
+    # Time passes quickly, so that the past is decided over many runs of the loop.
+    rig.clock = Clock(lambda: rig.now_ms, partial(next, iter(np.arange(0, 1000, 0.3))))
+    rig.restart(BASELINE)
     for _ in range(20):
         rig.loop.run_once(0)
         seen |= alerts(rig)
@@ -191,6 +193,39 @@ def test_alerts_go_on_after_a_clock_that_jumped_ahead_is_put_right(tmp_path):
     rig.now_ms -= 1000 * DAY_MS
     run(rig, 6, x=2)
     assert alerts(rig) == {("drift", "x")}
+
+
+def test_decisions_wait_for_events_that_always_come_late(tmp_path):
+    rig, seen = Rig(tmp_path, BASELINE), set()
+    rig.settle(0)
+    for minute in range(150):
+        rig.send(rows(200, x=2 if minute >= 144 else 1), age_s=12 * 60)
+        rig.settle(60)
+        seen |= alerts(rig)
+    assert seen == {("drift", "x")}
+    rig.settle(20 * 60)
+    assert ("volume", None) in alerts(rig)
+
+
+def test_events_that_are_always_days_old_raise_an_alert_until_they_are_not(tmp_path):
+    rig = Rig(tmp_path, BASELINE)
+    for age_s, expected in [(3 * 86_400, {("clock", None)}), (0, set())]:
+        for _ in range(3):
+            rig.send(rows(200), age_s=age_s)
+            rig.settle(60)
+        assert alerts(rig) == expected
+
+
+def test_going_back_to_earlier_settings_resolves_nothing_while_their_counts_catch_up(tmp_path):
+    rig = Rig(tmp_path, BASELINE)
+    run(rig, 6)
+    rig.restart(BASELINE, where={"error": None})
+    run(rig, 60, x=2)
+    rig.restart(BASELINE)
+    for _ in range(4):
+        rig.loop.run_once(0)
+        assert alerts(rig) == {("drift", "x")}
+    assert len(rig.store.alerts.during("m", (0, 2 * START_MS))) == 1
 
 
 def test_with_no_windows_300_events_a_day_get_a_psi_and_no_alert(tmp_path):
