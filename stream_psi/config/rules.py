@@ -18,10 +18,6 @@ BANDS: tuple[Band, ...] = get_args(Band)
 DRIFTED: tuple[Band, ...] = ("moderate", "severe")
 STATUSES: tuple[Status, ...] = get_args(Status)
 
-# The p-value that an alert needs. `alpha` is for one look at one feature, but alerts look at every feature
-# all year: at 0.001, twenty steady features with thin traffic would page several times a day.
-ALERT_P_VALUE = 1e-7
-
 
 @dataclass(frozen=True)
 class Thresholds:
