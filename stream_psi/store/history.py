@@ -141,7 +141,8 @@ def read_history(
     newest = np.argmax([copy.holds for copy in copies], axis=0) if copies else np.zeros(0, np.intp)
 
     # The parts may be thousands, so they keep only the bins of the whole population.
-    bin_cells = np.hstack([cells.table(np.arange(layout.size))[:, :-1] for cells in baseline.cells])
+    every_cell = np.arange(layout.size)
+    bin_cells = np.hstack([cells.table(every_cell)[:, :-1] for cells in baseline.cells])
     counts, parts = (
         np.zeros(layout.size, np.int64),
         np.zeros((len(edges_ms) - 1, bin_cells.shape[1]), np.int64),

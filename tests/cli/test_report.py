@@ -2,6 +2,7 @@ import csv
 import io
 import json
 import re
+import tracemalloc
 from html.parser import HTMLParser
 
 import numpy as np
@@ -287,3 +288,14 @@ def test_a_stored_period_becomes_a_baseline_on_the_same_bins(tmp_path):
     assert load(path).features[0].whole.counts == (900, 100, 0, 0)
     assert load(tmp_path / f"baseline.{old.hash[:12]}.json") == old
     assert [(row["events"], float(row["psi"])) for row in rows(rig)] == [("1000", 0)]
+
+
+def test_a_report_on_many_density_features_holds_only_a_few_panes(tmp_path):
+    data = {f"x{n}": range(100) for n in range(60)}
+    rig = started(tmp_path, fitted(data, features={name: {"density": True} for name in data}, pairs="none"))
+    pass_hour(rig, [dict.fromkeys(data, n) for n in range(100)])
+    tracemalloc.start()
+    assert len(rows(rig)) == 60
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 50e6, "a pane is 1.8 MB, and one for each feature would be 110 MB"
