@@ -1,5 +1,6 @@
 """The tests of one span against one reference. There is a check for each cell, and a last for the distribution."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cache
 
@@ -8,8 +9,6 @@ from scipy.special import chdtri, rel_entr
 
 from stream_psi.alerting.spans import Spans
 from stream_psi.alerting.usual import Reference
-from stream_psi.baseline.bins import NumericBins
-from stream_psi.baseline.frozen import Feature
 from stream_psi.clock import DAY_MS
 from stream_psi.config.rules import Rules, Thresholds
 from stream_psi.evaluator.psi import contributions
@@ -19,17 +18,11 @@ OUT_OF_RANGE, DISTRIBUTION = -2, -1
 
 # docs/alerts.md sets these rules out as a table.
 # Alerts look at every feature all year, so chance must be far less likely than for one look at one feature.
-# These are for 20 features. The chance allowed is shared among as many as there are, and among 4 at least.
-_DRIFT_P_VALUE, _BAD_SHARE_G, _JUMP_G = 1e-8, 24, 30
+# The limits are for 20 features. The chance allowed is shared among as many as there are, and among 4 at least.
+_DRIFT_P_VALUE = 1e-8
 _FEATURES, _LEAST_FEATURES = 20, 4
-# How far a share must move. In under half a day it must rise further, and a category's further still, since
-# categories surge with nothing wrong, as when one sender catches up.
-_BAD_SHARE_RISE, _JUMP_MOVE = 0.02, 0.03
-_QUICK_NUMERIC_RISE, _QUICK_CATEGORY_RISE = 0.05, 0.15
-# How much of the change in the distribution a jump must be. It is more for a bin that any drift would move.
-_JUMP_PART, _DOUBTFUL_JUMP_PART = 0.6, 0.8
-# Real events come in clumps. It takes so many to even those out in one bin, or so many a bin in a part of a day.
-_JUMP_EVENTS, _EVENTS_PER_BIN = 400, 10
+# Real events come in clumps. It takes so many a bin to even those out in a part of a day.
+_EVENTS_PER_BIN = 10
 # No clump explains this PSI.
 _GROSS_PSI = 2
 # A change must be this many standard deviations of the spread between days.
@@ -37,7 +30,7 @@ _DEVIATIONS = 5
 # A part of a day must differ from what is usual by this many times the threshold.
 _PART_OF_A_DAY = 1.5
 # An alert ends this many standard errors under its level, and under this part of the threshold of PSI.
-_KNOWN_Z, _HYSTERESIS = 3, 0.8
+KNOWN_Z, _HYSTERESIS = 3, 0.8
 
 
 @dataclass(frozen=True)
@@ -62,42 +55,62 @@ class Differences:
         """The standard error of each PSI, from the variance of a noncentral chi-square."""
         return np.sqrt(2 * self.dof + 4 * self.distance[:, DISTRIBUTION] ** 2 * self.size) / self.size
 
+    @property
+    def g_beyond_spread(self) -> Floats:
+        """`g[span, check]`, less what the spread between days may add to it."""
+        return self.g - _DEVIATIONS**2 * self.reference.spread * self.size[:, None]
 
-class Checks:
-    """One feature's checks, under its thresholds. `watched` counts the features, or those in segments."""
 
-    def __init__(self, feature: Feature, rules: Rules, watched: int) -> None:
-        self.thresholds, self._epsilon = rules.thresholds_of(feature.name), rules.epsilon
-        bins = len(feature.bins.labels)
-        many = max(watched, _LEAST_FEATURES) / _FEATURES
-        # The chance of a G with one degree of freedom falls about as exp(-G / 2).
-        self._bad_g, self._jump_g = _BAD_SHARE_G + 2 * np.log(many), _JUMP_G + 2 * np.log(many)
-        self._drift_g = _chi_square_limits(bins + 1, _DRIFT_P_VALUE / many)
-        # `bad[check]`: missing, invalid or `other`, and out of range. They are the last three cells.
-        self.bad = np.zeros(bins + 2, bool)
-        self.bad[bins - 2 : bins + 1] = True
-        # With few bins, any drift at all is a move of one of them. So is a move to either end of a scale.
-        self.many_bins = np.count_nonzero(feature.whole.counts) >= 5
-        self._telling = self.bad[:bins] | self.many_bins
-        if isinstance(feature.bins, NumericBins):
-            self._telling[[0, feature.bins.intervals - 1]] = False
-        self._jump_part = np.where(np.append(self._telling, True), _JUMP_PART, _DOUBTFUL_JUMP_PART)
-        self._quick_rise = (
-            _QUICK_NUMERIC_RISE if isinstance(feature.bins, NumericBins) else _QUICK_CATEGORY_RISE
-        )
-        # One cell's own PSI must be a quarter of the threshold. A keener threshold does not lower that.
-        self._least_h = np.sqrt(max(self.thresholds.moderate, Thresholds.moderate) / 4)
+class Checks(ABC):
+    """The check of a distribution, which features and pairs share.
 
+    `baseline[population]` is what was fitted. `watched` counts the things of this sort that the monitor judges.
+    `chance` multiplies the chance of a false finding that is allowed.
+    `bad[check]` marks the cells of bad values, and `many_bins` says that a jump can be told from a small drift.
+    """
+
+    def __init__(
+        self, baseline: Reference, thresholds: Thresholds, rules: Rules, watched: int, chance: float = 1
+    ) -> None:
+        self.baseline, self.thresholds, self._rules = baseline, thresholds, rules
+        cells = baseline.shares.shape[1]
+        self._many = max(watched, _LEAST_FEATURES) / _FEATURES
+        self._drift_g = _chi_square_limits(cells, _DRIFT_P_VALUE * chance / self._many)
+        self.bad, self.many_bins = np.zeros(cells + 1, bool), False
+
+    @abstractmethod
     def may_differ(self, counts: Ints, shares: Floats) -> Mask:
-        """A quick screen that passes every span that could fail a check against `shares[span, cell]`.
+        """A quick screen for the spans that could fail a check against `shares[span, cell]`."""
 
-        The one-sample G of a distribution is at least its two-sample G, and at least that of any one bin.
+    @abstractmethod
+    def cell_is_back(self, found: Differences, cell: Indices, level: Floats) -> Mask:
+        """Whether each span's cells allow an alert to end, whose `cell` moved most and must be under `level`."""
+
+    def cell_has_left(self, found: Differences, cell: Indices, share: Floats) -> Mask:
+        """Whether each span's `cell` has left the share that raised an alert, if that matters."""
+        return np.ones(len(cell), bool)
+
+    def one_bin_explains(self, found: Differences) -> Mask:
+        """Whether each span's change is one bin's doing, which makes it a matter of quality."""
+        return np.zeros(len(found.psi), bool)
+
+    def is_telling(self, found: Differences) -> Mask:
+        """Whether each span's change can be laid on the thing that is checked."""
+        return np.ones(len(found.psi), bool)
+
+    def beside(self, baseline: Reference, counts: Ints) -> Reference:
+        """The baseline as `counts[span, cell]` are to be compared with it."""
+        return baseline
+
+    def failed(self, found: Differences, spans: Spans, *, is_usual: bool) -> Mask:
+        """`failed[span, check]`: whether the change is large, beyond chance and beyond the spread between days.
+
+        `is_usual` says that the reference is what is usual, and not the baseline.
         """
-        bins = counts[:, :-1]
-        events = bins.sum(axis=1, keepdims=True)
-        ratio = np.maximum(bins, 0.5) / np.maximum(events * shares[:, :-1], 1e-12)
-        g = 2 * np.einsum("sb,sb->s", bins, np.log(ratio))
-        return np.asarray((g >= self._bad_g) | (counts[:, -1] >= _BAD_SHARE_RISE * events[:, 0]))
+        failed = np.zeros(found.g.shape, bool)
+        beyond_chance = found.g_beyond_spread[:, DISTRIBUTION] > self._drift_g[found.dof]
+        failed[:, DISTRIBUTION] = beyond_chance & self._is_drift(found, spans, is_usual)
+        return failed
 
     def differences(self, counts: Ints, reference: Reference) -> Differences:
         """Compares `counts[span, cell]` with the reference."""
@@ -111,31 +124,9 @@ class Checks:
         g = np.column_stack([inside + outside, inside[:, :-1].sum(axis=1)])
         size, dof = (n * m / (n + m))[:, 0], np.maximum((pooled[:, :-1] > 0).sum(axis=1) - 1, 1)
         whole = np.sqrt(np.maximum(g[:, DISTRIBUTION] - dof, 0) / size)
-        psi = contributions(expected[:, :-1], actual[:, :-1], self._epsilon).sum(axis=1)
-        distance = np.column_stack([_h(actual, expected), whole])
+        psi = contributions(expected[:, :-1], actual[:, :-1], self._rules.epsilon).sum(axis=1)
+        distance = np.column_stack([cohens_h(actual, expected), whole])
         return Differences(reference, actual, n[:, 0], size, dof, psi, g, distance)
-
-    def failed(self, found: Differences, spans: Spans, *, is_usual: bool) -> Mask:
-        """`failed[span, check]`: whether the change is large, beyond chance and beyond the spread between days.
-
-        `is_usual` says that the reference is what is usual, and not the baseline.
-        """
-        g = found.g - _DEVIATIONS**2 * found.reference.spread * found.size[:, None]
-        moved, large = found.shares - found.reference.shares, np.abs(found.distance[:, :-1]) >= self._least_h
-        bad = self.bad[:-1] & (moved >= _BAD_SHARE_RISE) & (g[:, :-1] > self._bad_g)
-        jump = ~self.bad[:-1] & self._is_jump(found, spans) & (g[:, :-1] > self._jump_g)
-        beyond_chance = g[:, DISTRIBUTION] > self._drift_g[found.dof]
-        return np.column_stack([large & (bad | jump), beyond_chance & self._is_drift(found, spans, is_usual)])
-
-    def _is_jump(self, found: Differences, spans: Spans) -> Mask:
-        """`jump[span, cell]`: whether the cell rose or vanished, and little else changed."""
-        moved = found.shares - found.reference.shares
-        least = np.where(spans.length_ms < DAY_MS // 2, self._quick_rise, _JUMP_MOVE)
-        rose = (moved >= least[:, None]) & (found.events >= _JUMP_EVENTS)[:, None]
-        # A bin that only thins out, as a shop or an airport does in a storm, is no fault of the data.
-        vanished = (moved <= -_JUMP_MOVE) & (found.shares <= found.reference.shares / 20)
-        alone = found.g[:, :-1] >= self._jump_part * (found.g[:, DISTRIBUTION] - found.dof)[:, None]
-        return np.asarray((rose | vanished) & alone)
 
     def _is_drift(self, found: Differences, spans: Spans, is_usual: bool) -> Mask:
         """Whether each span's PSI is high enough."""
@@ -148,41 +139,23 @@ class Checks:
         evened = ~part | (found.events >= _EVENTS_PER_BIN * found.dof) | (psi >= _GROSS_PSI)
         return np.asarray((psi >= least) & evened)
 
-    def cell_is_under(self, found: Differences, cell: Indices, level: Floats) -> Mask:
-        """Whether each span's `cell` has moved too little to fail, and surely less than that or than `level`."""
-        spans = np.arange(len(cell))
-        h = np.where(self.bad[cell], found.distance[spans, cell], np.abs(found.distance[spans, cell]))
-        ordinary = np.maximum(np.sqrt(found.reference.spread[spans, cell]), self._least_h)
-        return np.asarray(
-            (h < ordinary) & ((np.maximum(level, self._least_h) - h) * np.sqrt(found.size) > _KNOWN_Z)
-        )
-
-    def cell_has_left(self, found: Differences, cell: Indices, share: Floats) -> Mask:
-        """Whether each span's `cell` surely holds another share than the given one."""
-        actual = found.shares[np.arange(len(cell)), cell]
-        return np.asarray(np.abs(_h(actual, share)) * np.sqrt(found.events) > _KNOWN_Z)
-
     def drift_is_under(self, found: Differences, level: Floats) -> Mask:
         """Whether each span's PSI is under the threshold, and surely under that or under the square of `level`."""
         threshold = _HYSTERESIS * self.thresholds.moderate
         ordinary = np.maximum(found.reference.spread[:, DISTRIBUTION], threshold)
         # If PSI were still at the bound, G would have a noncentral chi-square distribution with this noncentrality.
         shift = found.size * np.maximum(level**2, threshold)
-        least = found.dof + shift - _KNOWN_Z * np.sqrt(2 * found.dof + 4 * shift)
+        least = found.dof + shift - KNOWN_Z * np.sqrt(2 * found.dof + 4 * shift)
         return np.asarray(
             (found.distance[:, DISTRIBUTION] ** 2 < ordinary) & (found.g[:, DISTRIBUTION] < least)
         )
 
-    def one_bin_explains(self, found: Differences) -> Mask:
-        """Whether each span's change is one bin's doing, as with nulls, a default, a new name or a stuck value."""
-        top = found.g[:, :-2].argmax(axis=1)
-        excess = found.g[:, DISTRIBUTION] - found.dof
-        rest = excess - found.g[np.arange(len(top)), top]
-        chance = self._drift_g[found.dof] - found.dof
-        slight = rest < np.maximum(chance, found.size * self.thresholds.moderate / 2)
-        little_else = (rest < excess / 5) | ((rest < excess / 2) & slight)
-        stuck = (found.shares[:, :-1].max(axis=1) > 0.99) & (found.shares[:, -1] < _BAD_SHARE_RISE)
-        return np.asarray((self._telling[top] & little_else) | (stuck & self.many_bins))
+
+def one_sample_g(counts: Ints, shares: Floats) -> Floats:
+    """A bound on each span's G: it is at least the two-sample G of the distribution, and that of any one bin."""
+    bins = counts[:, :-1]
+    ratio = np.maximum(bins, 0.5) / np.maximum(bins.sum(axis=1, keepdims=True) * shares[:, :-1], 1e-12)
+    return np.asarray(2 * np.einsum("sb,sb->s", bins, np.log(ratio)))
 
 
 def has_precedent(counts: Ints, expected: Floats, earlier: Ints) -> Mask:
@@ -205,7 +178,7 @@ def has_precedent(counts: Ints, expected: Floats, earlier: Ints) -> Mask:
     return np.asarray(furthest >= reached / 2)
 
 
-def _h(actual: Floats, expected: Floats) -> Floats:
+def cohens_h(actual: Floats, expected: Floats) -> Floats:
     """Cohen's h. Its square is close to the PSI of one bin against all others, and its standard error is known."""
     return np.asarray(2 * (np.arcsin(np.sqrt(actual)) - np.arcsin(np.sqrt(expected))))
 

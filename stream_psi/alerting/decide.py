@@ -1,6 +1,6 @@
 """The one function that decides alerts, for the live monitor and for a backtest alike."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from copy import copy
 from dataclasses import dataclass
 
@@ -10,16 +10,15 @@ from stream_psi.alerting.cycle import earlier_days
 from stream_psi.alerting.deadline import advance_deadline
 from stream_psi.alerting.features import advance_feature
 from stream_psi.alerting.policy import Policy
+from stream_psi.alerting.relations import advance_relations, end_mended
 from stream_psi.alerting.source import Series, Source
 from stream_psi.alerting.spans import Spans, feature_spans
-from stream_psi.alerting.state import NEVER, Alert, AlertState, Episode, Subject, Watch
+from stream_psi.alerting.state import NEVER, Alert, AlertState, Episode, Watch, Watches
 from stream_psi.alerting.traffic import advance_traffic
 from stream_psi.clock import HOUR_MS, MINUTE_MS, WEEK_MS, Period
 
 # A long period is decided a week at a time, which bounds the memory and the work that is done twice.
 _BLOCK_MS = WEEK_MS
-
-_Watches = dict[tuple[Subject, str | None, str | None], Watch]
 
 
 @dataclass(frozen=True)
@@ -43,19 +42,19 @@ def decide(policy: Policy, state: AlertState, source: Source, until_ms: int) -> 
     watches, ended = _under_policy(policy, state)
     segments = policy.baseline.segments.labels if policy.baseline.segments else ()
 
-    def watch(subject: Subject, feature: str | None = None, segment: str | None = None) -> Watch:
-        return watches.setdefault((subject, feature, segment), Watch(subject, feature, segment))
-
     for period in _blocks(source, state.until_ms, until_ms):
         spans = feature_spans(policy, source, period)
         for feature in policy.baseline.features if len(spans) else ():
-            parts = [watch("feature", feature.name, segment) for segment in segments if feature.segments]
-            ended += advance_feature(policy, source, feature, spans, watch("feature", feature.name), parts)
+            parts = [watches.of("feature", feature.name, segment) for segment in segments if feature.segments]
+            ended += advance_feature(
+                policy, source, feature, spans, watches.of("feature", feature.name), parts
+            )
+        ended += advance_relations(policy, source, spans, watches)
         if policy.settings.expect:
-            ended += advance_deadline(policy, policy.settings.expect, source, period, watch("volume"))
+            ended += advance_deadline(policy, policy.settings.expect, source, period, watches.of("volume"))
         else:
-            ended += advance_traffic(policy, source, period, watch("volume"))
-        ended += advance_traffic(policy, source, period, watch("unmatched"))
+            ended += advance_traffic(policy, source, period, watches.of("volume"))
+        ended += advance_traffic(policy, source, period, watches.of("unmatched"))
         for each in watches.values():
             each.past = tuple(e for e in each.past if e.end_ms > period[1] - policy.steps[HOUR_MS])
 
@@ -65,7 +64,7 @@ def decide(policy: Policy, state: AlertState, source: Source, until_ms: int) -> 
             each.standing = replace(each.standing, alert=policy.labelled(each.standing.alert, until_ms))
     ended.sort(key=lambda alert: (alert.end_ms, _name(alert), alert.kind))
     return Decision(
-        AlertState(until_ms, policy.baseline_hashes, tuple(kept)),
+        AlertState(until_ms, policy.baseline_hashes, tuple(kept), policy.pair_hashes),
         tuple(policy.labelled(alert, (alert.end_ms or 0) - 1) for alert in ended),
     )
 
@@ -77,26 +76,39 @@ def is_learning(policy: Policy, source: Source, at_ms: int) -> bool:
     return bool(days.learning[0]) and not policy.batch_window
 
 
-def _under_policy(policy: Policy, state: AlertState) -> tuple[_Watches, list[Alert]]:
+def _under_policy(policy: Policy, state: AlertState) -> tuple[Watches, list[Alert]]:
     """Copies of the watches that the policy still has, and the alerts that its changes end."""
-    watches: _Watches = {}
-    ended, now_ms = [], state.until_ms or 0
-    earliest_ms, hashes = now_ms - policy.steps[HOUR_MS], policy.baseline_hashes
-    renewed = [name for name, old in state.baselines.items() if hashes.get(name, old) != old]
+    watches, ended, now_ms = Watches(), [], state.until_ms or 0
+    earliest_ms, hashes = (
+        now_ms - policy.steps[HOUR_MS],
+        _by_names(policy.baseline_hashes, policy.pair_hashes),
+    )
+    before = _by_names(state.baselines, state.pair_baselines)
+    renewed = [names for names, old in before.items() if hashes.get(names, old) != old]
     segments = (None, *(policy.baseline.segments.labels if policy.baseline.segments else ()))
     for watch in map(copy, state.watches):
-        dropped = watch.feature is not None and (watch.feature not in hashes or watch.segment not in segments)
-        if watch.standing and (dropped or watch.feature in renewed):
+        names, has_baseline = (watch.feature, watch.other), watch.subject in ("feature", "pair")
+        dropped = has_baseline and (names not in hashes or watch.segment not in segments)
+        if watch.standing and has_baseline and (dropped or names in renewed):
             # The new baseline accepts the change. What came before the change is usual no longer.
             watch.past = (Episode(earliest_ms, now_ms, watch.standing.alert.since_ms),)
-            ended.append(watch.end(now_ms, accepted=True))
+            alert = watch.end(now_ms, accepted=True)
+            ended += [alert] if watch.subject == "feature" else []
         if not dropped:
-            watches[watch.subject, watch.feature, watch.segment] = watch
-    for name in renewed:
+            watches[watch.subject, watch.feature, watch.segment, watch.other] = watch
+    for feature, other in renewed:
         # The time before a baseline is never judged against it, though it still says what is usual.
-        whole = watches.setdefault(("feature", name, None), Watch("feature", name))
+        whole = watches.of("feature" if other is None else "pair", feature, other=other)
         whole.past = (Episode(earliest_ms - 1, now_ms, now_ms, usual_until_ms=NEVER), *whole.past)
-    return watches, ended
+    return watches, ended + end_mended(watches, now_ms)
+
+
+def _by_names(
+    features: Mapping[str, str], pairs: Mapping[str, Mapping[str, str]]
+) -> dict[tuple[str | None, str | None], str]:
+    """The hashes of the features' and the pairs' baselines, by feature and other feature."""
+    hashes: dict[tuple[str | None, str | None], str] = {(name, None): each for name, each in features.items()}
+    return hashes | {(name, other): each for name, its in pairs.items() for other, each in its.items()}
 
 
 def _blocks(source: Source, after_ms: int | None, until_ms: int) -> Iterator[Period]:
@@ -111,5 +123,6 @@ def _blocks(source: Source, after_ms: int | None, until_ms: int) -> Iterator[Per
             after_ms = period[1]
 
 
-def _name(item: Watch | Alert) -> tuple[str, str, str]:
-    return item.feature or "", item.segment or "", item.subject if isinstance(item, Watch) else ""
+def _name(item: Watch | Alert) -> tuple[str, ...]:
+    subject = item.subject if isinstance(item, Watch) else ""
+    return item.feature or "", item.segment or "", item.other or "", subject

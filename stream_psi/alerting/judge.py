@@ -1,4 +1,4 @@
-"""Judges one feature's spans against the baseline and against what is usual. It changes no state."""
+"""Judges a feature's or a pair's spans against the baseline and against what is usual. It changes no state."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -15,11 +15,10 @@ from stream_psi.alerting.checks import (
 )
 from stream_psi.alerting.cycle import EarlierDays, earlier_days
 from stream_psi.alerting.policy import Policy
-from stream_psi.alerting.source import Series, Source
+from stream_psi.alerting.source import Series
 from stream_psi.alerting.spans import Spans
 from stream_psi.alerting.state import Episode, Standing
 from stream_psi.alerting.usual import Reference, usual
-from stream_psi.baseline.frozen import Feature
 from stream_psi.clock import DAY_MS, HOUR_MS, MINUTE_MS
 from stream_psi.events.columns import Floats, Indices, Ints, Mask
 
@@ -36,6 +35,7 @@ class Findings:
 
     `change` is against what is usual where `is_usual`, and otherwise against the baseline. `band` is 0 if PSI
     raised nothing, 1 for moderate and 2 for severe. `one_bin` says that PSI did, but one bin explains it.
+    A finding that is not `telling` may be the doing of something else. It raises nothing, and ends nothing.
     """
 
     at: Indices
@@ -47,23 +47,19 @@ class Findings:
     one_bin: Mask
     is_usual: Mask
     learning: Mask
+    telling: Mask
 
 
 class Judge:
-    """For one feature in the whole population, or with `by_segment` in each segment.
+    """For one series of counts, by the checks that suit it.
 
     `episodes` maps a population to the alerts to leave out, and is kept up to date by the caller.
     Counts are always `counts[span, cell]`.
     """
 
-    def __init__(self, policy: Policy, source: Source, feature: Feature, by_segment: bool) -> None:
-        self.policy, self.feature = policy, feature
-        self.series = Series(source, feature.name, by_segment)
-        watched = len(policy.baseline.features) * (len(feature.segments) if by_segment else 1)
-        self.checks = Checks(feature, policy.rules, watched)
+    def __init__(self, policy: Policy, series: Series, checks: Checks) -> None:
+        self.policy, self.series, self.checks, self.baseline = policy, series, checks, checks.baseline
         self.episodes: Mapping[int, Sequence[Episode]] = {}
-        samples = slice(1, None) if by_segment else slice(1)
-        self.baseline = Reference.exact(feature.expected[0][samples], feature.expected[1][samples])
 
     def judgeable(self, spans: Spans, counts: Ints) -> Mask:
         """Whether each span was read, holds enough events, and is clear of alerts that have ended."""
@@ -85,7 +81,7 @@ class Judge:
         if not len(at):
             return None
         spans, counts = spans[at], counts[at]
-        (reference, learning), baseline = self._usual(spans), self.baseline[spans.population]
+        (reference, learning), baseline = self._usual(spans), self._baseline(spans, counts)
         change = self.checks.differences(counts, reference.otherwise(baseline))
         baseline_psi, moved = self.checks.differences(counts, baseline).psi, failed[:, DISTRIBUTION]
         # In a short span, PSI must be severe beyond doubt. So many are judged that chance would lift one of them.
@@ -93,7 +89,18 @@ class Judge:
         psi = np.minimum(change.psi, baseline_psi) - doubt
         band = moved * (1 + (psi >= self.checks.thresholds.severe))
         one_bin = moved & self.checks.one_bin_explains(change)
-        return Findings(at, spans, failed, change, baseline_psi, band, one_bin, reference.size > 0, learning)
+        return Findings(
+            at,
+            spans,
+            failed,
+            change,
+            baseline_psi,
+            band,
+            one_bin,
+            reference.size > 0,
+            learning,
+            self.checks.is_telling(change),
+        )
 
     def is_back(self, spans: Spans, counts: Ints, alerts: Sequence[Standing]) -> Mask:
         """Whether each span shows the change behind `alerts[population]` to be over.
@@ -114,10 +121,10 @@ class Judge:
         cell_is_back, drift_is_back = np.zeros(len(spans), bool), only_cell > 0
         for against, for_cell, for_drift in (
             (reference, seen, seen & fresh),
-            (self.baseline[spans.population], ask_baseline, ask_baseline),
+            (self._baseline(spans, counts), ask_baseline, ask_baseline),
         ):
             found = checks.differences(counts, against)
-            cell_is_back |= for_cell & checks.cell_is_under(found, cell, level)
+            cell_is_back |= for_cell & checks.cell_is_back(found, cell, level)
             drift_is_back |= for_drift & checks.drift_is_under(found, drift_level)
         back = cell_is_back & drift_is_back & checks.cell_has_left(found, cell, share)
         return np.asarray(back)
@@ -131,13 +138,13 @@ class Judge:
         events = others[..., :-1].sum(axis=2)
         weights = events / np.maximum(events.sum(axis=1, keepdims=True), 1)
         size = weights.any(axis=1) / np.maximum(weights**2 @ (1 / np.maximum(sizes, 1e-9)), 1e-12)
-        expected = Reference.exact((weights @ self.baseline.shares)[:, :-1], size)
-        rest, rows = self.checks.differences(others.sum(axis=1), expected), np.arange(len(spans))
+        mixed, counts = Reference.exact((weights @ self.baseline.shares)[:, :-1], size), others.sum(axis=1)
+        rest, rows = self.checks.differences(counts, self.checks.beside(mixed, counts)), np.arange(len(spans))
         check = np.where(findings.failed, findings.change.g, 0)[which].round(6).argmax(axis=1)
         is_cell, no_level = check < others.shape[2], np.zeros(len(spans))
         under = np.where(
             is_cell,
-            self.checks.cell_is_under(rest, check * is_cell, no_level),
+            self.checks.cell_is_back(rest, check * is_cell, no_level),
             self.checks.drift_is_under(rest, no_level),
         )
         slight = np.abs(rest.distance[rows, check]) < np.abs(findings.change.distance[which, check]) / 3
@@ -145,7 +152,7 @@ class Judge:
 
     def _unusual(self, spans: Spans, counts: Ints) -> tuple[Indices, Mask]:
         """The numbers of the spans that differ from the baseline and from what is usual, and their failed checks."""
-        at = np.flatnonzero(self.checks.may_differ(counts, self.baseline.shares[spans.population]))
+        at = np.flatnonzero(self.checks.may_differ(counts, self._baseline(spans, counts).shares))
         if len(at):
             at = at[self.judgeable(spans[at], counts[at])]
         if not len(at):
@@ -167,7 +174,7 @@ class Judge:
         # A brief span counts only if the change had begun before it, so that a blip pages nobody.
         if len(brief := np.flatnonzero(failed.any(axis=1) & spans.brief)):
             before = spans[brief].preceding(spans.lead_ms[brief]).counts(self.series)
-            expected = reference[brief].otherwise(self.baseline[spans.population[brief]]).shares
+            expected = reference[brief].otherwise(self._baseline(spans[brief], counts[brief])).shares
             failed[brief] &= has_precedent(counts[brief], expected, before[:, None])
         # The hours before and after allow for a job that runs late, or for a clock change that is not set.
         # The very minutes allow for a job that runs in each hour.
@@ -184,7 +191,7 @@ class Judge:
 
     def _failed(self, spans: Spans, counts: Ints, reference: Reference | None = None) -> Mask:
         """`failed[span, check]`, of the checks that apply to each span. Without a `reference`, against the baseline."""
-        is_usual, reference = reference is not None, reference or self.baseline[spans.population]
+        is_usual, reference = reference is not None, reference or self._baseline(spans, counts)
         failed = np.zeros((len(spans), counts.shape[1] + 1), bool)
         if (some := self.checks.may_differ(counts, reference.shares)).any():
             failed[some] = self.checks.failed(
@@ -195,6 +202,9 @@ class Judge:
         failed[spans.long, :-1] &= self.checks.bad[:-1]
         failed[spans.long, OUT_OF_RANGE] = False
         return failed
+
+    def _baseline(self, spans: Spans, counts: Ints) -> Reference:
+        return self.checks.beside(self.baseline[spans.population], counts)
 
     def _usual(self, spans: Spans) -> tuple[Reference, Mask]:
         """What is usual in the hours that each span touches, and whether that is still being learned.

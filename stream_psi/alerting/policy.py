@@ -79,17 +79,29 @@ class Policy:
         """For each feature, a hash of what its whole population is compared with."""
         return {f.name: digest((f.bins, f.whole.counts, f.range))[:12] for f in self.baseline.features}
 
-    def muted_until_ms(self, feature: str | None) -> int | None:
-        """The end of the last day of the feature's mute, if it has one."""
-        mute = self.settings.features.get(feature or "", _NO_SETTINGS).mute
-        if mute is None:
+    @cached_property
+    def pair_hashes(self) -> dict[str, dict[str, str]]:
+        """`hashes[feature][other]`, of what each pair is compared with."""
+        hashes: dict[str, dict[str, str]] = {}
+        for pair, block in zip(self.baseline.pairs, self.baseline.pair_blocks, strict=True):
+            hashes.setdefault(pair.feature, {})[pair.other] = digest((block.bins_hash, pair.counts))[:12]
+        return hashes
+
+    def muted_until_ms(self, *features: str) -> int | None:
+        """The end of the last day on which any of the features is muted, if one has a mute."""
+        mutes = (self.settings.features.get(name, _NO_SETTINGS).mute for name in features)
+        last_day = max((mute.until for mute in mutes if mute), default=None)
+        if last_day is None:
             return None
-        return int(datetime.combine(mute.until, time(23, 59, 59), self.zone).timestamp() + 1) * 1000
+        return int(datetime.combine(last_day, time(23, 59, 59), self.zone).timestamp() + 1) * 1000
 
     def labelled(self, alert: Alert, at_ms: int) -> Alert:
-        """The alert with the severity and the mute that today's settings give it at that time."""
-        tier = self.settings.features.get(alert.feature or "", _NO_SETTINGS).tier
-        critical = tier == "critical" or (tier == "normal" and alert.band == "severe")
+        """The alert with the severity and the mute that today's settings give it at that time.
+
+        Of a pair's two tiers, `critical` comes first and then `low`.
+        """
+        tiers = {self.settings.features.get(name, _NO_SETTINGS).tier for name in alert.features}
+        critical = "critical" in tiers or ("low" not in tiers and alert.band == "severe")
         severity: Severity = "critical" if critical else "warning"
-        muted_until_ms = self.muted_until_ms(alert.feature)
+        muted_until_ms = self.muted_until_ms(*alert.features)
         return replace(alert, severity=severity, muted=muted_until_ms is not None and at_ms < muted_until_ms)

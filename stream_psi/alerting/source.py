@@ -2,12 +2,15 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, TypeAlias
 
 import numpy as np
 
 from stream_psi.clock import Period
 from stream_psi.events.columns import Indices, Ints, Mask
+
+# What is counted: a feature by its name, a pair by its two names, or with None the traffic.
+Counted: TypeAlias = str | tuple[str, str] | None
 
 # The cells of the traffic's counts.
 EVENTS, UNMATCHED = 0, 1
@@ -22,46 +25,55 @@ class Panes:
 
 
 class Source(Protocol):
-    """One monitor's counts, in panes of each step that `Policy.steps` names. No feature means the traffic."""
+    """One monitor's counts, in panes of each step that `Policy.steps` names."""
 
-    def read_periods(self, step_ms: int, feature: str | None) -> Sequence[Period]:
+    def read_periods(self, step_ms: int, counted: Counted) -> Sequence[Period]:
         """The periods in which every event was counted and is still kept. They rise, and no two touch."""
 
-    def panes(self, step_ms: int, periods: Sequence[Period], feature: str | None, by_segment: bool) -> Panes:
+    def panes(self, step_ms: int, periods: Sequence[Period], counted: Counted, by_segment: bool) -> Panes:
         """The panes that begin inside `periods`, which rise, do not overlap and are whole steps.
 
         A feature has a cell for each bin, and then one for values out of range, which is 0 for categories.
-        The traffic has the cells `EVENTS` and `UNMATCHED`. There is one population, the whole, or with
-        `by_segment` one for each segment. Periods may reach outside what was read. The result is never changed.
+        A pair has the cells of its table, row by row, and then one that is 0. The traffic has the cells `EVENTS`
+        and `UNMATCHED`. There is one population, the whole, or for a feature with `by_segment` one for each
+        segment. Periods may reach outside what was read. The result is never changed.
         """
 
 
 @dataclass(frozen=True)
 class Series:
-    """The counts of one feature, or of the traffic."""
+    """The counts of one feature, one pair or the traffic. The `hidden` cells count as 0."""
 
     source: Source
-    feature: str | None = None
+    counted: Counted = None
     by_segment: bool = False
+    hidden: tuple[int, ...] = ()
 
     def sums(self, step_ms: int, start_ms: Ints, end_ms: Ints, population: Indices | int = 0) -> Ints:
         """`counts[..., cell]` over each period from `start_ms[...]` up to `end_ms[...]`."""
         periods = _covering(start_ms.ravel(), end_ms.ravel())
-        panes = self.source.panes(step_ms, periods, self.feature, self.by_segment)
+        panes = self.source.panes(step_ms, periods, self.counted, self.by_segment)
         before = np.zeros((len(panes.counts) + 1, *panes.counts.shape[1:]), np.int64)
         np.cumsum(panes.counts, axis=0, out=before[1:])
         first, stop = (
             panes.starts_ms.searchsorted(times) * before.shape[1] + population for times in (start_ms, end_ms)
         )
         rows = before.reshape(-1, before.shape[2])
-        return np.asarray(rows.take(stop, axis=0) - rows.take(first, axis=0))
+        return self.visible(rows.take(stop, axis=0) - rows.take(first, axis=0))
+
+    def visible(self, counts: Ints) -> Ints:
+        """`counts[..., cell]` with 0 in the hidden cells."""
+        if self.hidden:
+            counts = counts.copy()
+            counts[..., list(self.hidden)] = 0
+        return counts
 
     def read_ms(self, step_ms: int, start_ms: Ints, end_ms: Ints) -> Ints:
         """How much of each period lies in panes that were read whole."""
         total = np.zeros(start_ms.shape, np.int64)
         if start_ms.size:
             earliest, latest = start_ms.min(), end_ms.max()
-            for first, last in whole_panes(self.source.read_periods(step_ms, self.feature), step_ms):
+            for first, last in whole_panes(self.source.read_periods(step_ms, self.counted), step_ms):
                 if first < latest and last > earliest:
                     total += np.maximum(np.minimum(end_ms, last) - np.maximum(start_ms, first), 0)
         return total

@@ -7,11 +7,13 @@ from msgspec.structs import replace
 
 from stream_psi.clock import DAY_MS
 
-Kind: TypeAlias = Literal["drift", "quality", "volume", "unmatched"]
+Kind: TypeAlias = Literal["drift", "quality", "relation", "volume", "unmatched"]
 Severity: TypeAlias = Literal["critical", "warning"]
-Subject: TypeAlias = Literal["feature", "volume", "unmatched"]
+Subject: TypeAlias = Literal["feature", "pair", "relation", "volume", "unmatched"]
 
 NEVER = 2**62
+# The bands that an alert may have, from the least to the worst.
+ALERT_BANDS: tuple[Literal["moderate", "severe"] | None, ...] = (None, "moderate", "severe")
 
 # An alert that was raised while learning may be the cycle itself. It then counts as usual until it has had the
 # chance to come round again a week later. It takes a whole week to show that a strong weekly cycle evens out.
@@ -66,7 +68,7 @@ class Standing(Struct, frozen=True, omit_defaults=True):
     A feature's alert ends when a span of `span_ms` or more shows that its `cell` has left `share` and is within
     `level` of a reference, as is its distribution within `drift_level` if it has a band. For the traffic, `level` is
     a share, a rate or a count. `cycle_days` is 1 or 7 if the alert may turn out to be the daily or the weekly
-    cycle, and otherwise 0.
+    cycle, and otherwise 0. With `rest`, all this is of the feature without its dominant value.
     """
 
     alert: Alert
@@ -76,6 +78,7 @@ class Standing(Struct, frozen=True, omit_defaults=True):
     level: float = 0
     drift_level: float = 0
     cycle_days: int = 0
+    rest: bool = False
 
 
 def cycle_days(*, learning: bool, had_usual: bool) -> int:
@@ -84,11 +87,16 @@ def cycle_days(*, learning: bool, had_usual: bool) -> int:
 
 
 class Watch(Struct, omit_defaults=True):
-    """One thing that can be in alert: a feature in the whole population or in a segment, or the traffic."""
+    """One thing that can be in alert: a feature in the whole population or in a segment, a pair, or the traffic.
+
+    What stands for a `pair` is not announced. It says that the pair is broken, and a `relation` watch has the
+    alert, which may be for several pairs.
+    """
 
     subject: Subject
     feature: str | None = None
     segment: str | None = None
+    other: str | None = None
     standing: Standing | None = None
     past: tuple[Episode, ...] = ()
 
@@ -113,17 +121,38 @@ class Watch(Struct, omit_defaults=True):
         return replace(alert, end_ms=at_ms)
 
 
+class Watches(dict[tuple[Subject, str | None, str | None, str | None], Watch]):
+    """The watches that a decision works on, by their subject, feature, segment and other feature."""
+
+    def of(
+        self,
+        subject: Subject,
+        feature: str | None = None,
+        segment: str | None = None,
+        other: str | None = None,
+    ) -> Watch:
+        """Returns that watch, which is added if it is new."""
+        return self.setdefault((subject, feature, segment, other), Watch(subject, feature, segment, other))
+
+    def alerts(self, subject: Subject) -> list[Alert]:
+        """Returns what stands for watches of that subject, in the order of their features."""
+        found = (w.standing.alert for w in self.values() if w.standing and w.subject == subject)
+        return sorted(found, key=lambda alert: alert.features)
+
+
 class AlertState(Struct, frozen=True, omit_defaults=True):
     """Everything up to `until_ms` has been decided. With None, deciding starts at the first pane that was read.
 
-    `baselines` has a hash of each feature's baseline, to notice a new one. Store it with `msgspec.json`.
+    `baselines` has a hash of each feature's baseline, and `pair_baselines[feature][other]` of each pair's, to
+    notice a new one. Store it with `msgspec.json`.
     """
 
     until_ms: int | None = None
     baselines: dict[str, str] = {}
     watches: tuple[Watch, ...] = ()
+    pair_baselines: dict[str, dict[str, str]] = {}
 
     @property
     def alerts(self) -> tuple[Alert, ...]:
         """The alerts that stand, muted ones included."""
-        return tuple(watch.standing.alert for watch in self.watches if watch.standing)
+        return tuple(w.standing.alert for w in self.watches if w.standing and w.subject != "pair")

@@ -1,28 +1,37 @@
 """The sentences that say what moved, and by how much against what is usual."""
 
+from collections.abc import Sequence
+
+from stream_psi.alerting.checks import Checks
+from stream_psi.alerting.feature_checks import FeatureChecks, RestChecks
 from stream_psi.alerting.judge import Findings
+from stream_psi.alerting.pair_checks import PairChecks
 from stream_psi.baseline.frozen import Feature
+from stream_psi.baseline.grouping import group_labels
+from stream_psi.baseline.pairs import GROUPS
 from stream_psi.clock import DAY_MS, HOUR_MS, MINUTE_MS
 
 LEARNING = " The monitor is still learning the daily cycle."
+_PARTNERS_NAMED = 4
 
 
-def feature_summary(
-    feature: Feature, segment: str | None, findings: Findings, finding: int, cell: int
-) -> str:
+def summary(checks: Checks, segment: str | None, findings: Findings, finding: int, cell: int) -> str:
     """Describes one finding by its PSI, if that raised it, and by the cell that moved most."""
-    change, labels, spans = findings.change, feature.bins.labels, findings.spans
-    subject = feature.name if segment is None else f"{feature.name} in segment {segment}"
+    change, spans = findings.change, findings.spans
     over = "in the last batch" if spans.batch[finding] else f"over {duration(int(spans.length_ms[finding]))}"
     against = "usually at this time" if findings.is_usual[finding] else "in the baseline"
-    if cell == len(labels):
-        place = "outside the baseline's range"
-    elif cell >= len(labels) - 2:
-        place = "in unlisted categories" if labels[cell] == "other" else labels[cell]
+    if isinstance(checks, PairChecks):
+        subject, place = f"The relation of {' and '.join(checks.pair.names)}", _in_table(checks, cell)
+        against = "expected"
     else:
-        place = f"in bin {labels[cell]}"
+        assert isinstance(checks, FeatureChecks)
+        subject, place = checks.feature.name, f"values were {_in_bin(checks.feature, cell)}"
+        if isinstance(checks, RestChecks):
+            subject, place = f"{subject}, in its {_rest(checks)}", f"those {place}"
+        elif segment is not None:
+            subject += f" in segment {segment}"
     actual, expected = change.shares[finding, cell], change.reference.shares[finding, cell]
-    shares = f"{actual:.1%} of values were {place}, against {expected:.1%} {against}."
+    shares = f"{actual:.1%} of {place}, against {expected:.1%} {against}."
     if findings.band[finding]:
         psi = f"PSI {findings.baseline_psi[finding]:.2f} against the baseline"
         if findings.is_usual[finding]:
@@ -31,6 +40,40 @@ def feature_summary(
     else:
         text = f"{subject}: {over}, {shares}"
     return text + LEARNING * bool(findings.learning[finding])
+
+
+def suspect_summary(suspect: str, partners: Sequence[str], worst: str) -> str:
+    """Says that one feature has parted from several others. `worst` is the summary of one of those pairs."""
+    named, more = partners[:_PARTNERS_NAMED], len(partners) - _PARTNERS_NAMED
+    *first, last = (*named, f"{more} more") if more > 0 else named
+    return f"{suspect} no longer goes with {', '.join(first)}{' and ' * bool(first)}{last} as it did. {worst}"
+
+
+def _in_bin(feature: Feature, cell: int) -> str:
+    labels = feature.bins.labels
+    if cell == len(labels):
+        return "outside the baseline's range"
+    if cell < len(labels) - len(feature.bins.reserved):
+        return f"in bin {labels[cell]}"
+    if cell == feature.unseen_bin:
+        return "in unseen categories"
+    return "in unlisted categories" if labels[cell] == "other" else labels[cell]
+
+
+def _rest(checks: RestChecks) -> str:
+    label = checks.feature.bins.labels[checks.dominant]
+    return {"[0]": "non-zero values", "missing": "values that are not missing"}.get(
+        label, f"values outside {label}"
+    )
+
+
+def _in_table(checks: PairChecks, cell: int) -> str:
+    features = {feature.name: feature for feature in checks.frozen.features}
+    sides = (
+        f"{name} in {group_labels(features[name]).get(group, 'no group')}"
+        for name, group in zip(checks.pair.names, divmod(cell, GROUPS), strict=True)
+    )
+    return f"events had {' and '.join(sides)}"
 
 
 def duration(ms: int) -> str:

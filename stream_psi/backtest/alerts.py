@@ -8,10 +8,11 @@ from msgspec.structs import replace
 
 from stream_psi.alerting.decide import decide
 from stream_psi.alerting.policy import Policy
-from stream_psi.alerting.source import EVENTS, UNMATCHED, Panes
+from stream_psi.alerting.source import EVENTS, UNMATCHED, Counted, Panes
 from stream_psi.alerting.state import Alert, AlertState
 from stream_psi.backtest.binned import Binned
 from stream_psi.baseline.frozen import FrozenBaseline
+from stream_psi.baseline.pairs import CROSS_KEYS, GROUPS, cross_keys, tables_of
 from stream_psi.clock import DAY_MS, HOUR_MS, MINUTE_MS, Period
 from stream_psi.events.columns import Indices, Ints
 
@@ -49,11 +50,11 @@ def alert_history(policy: Policy, events: Binned) -> AlertHistory:
     decision = decide(policy, AlertState(), source, source.read[-1][1])
     found = [*decision.ended, *decision.state.alerts]
     for index, alert in enumerate(found):
-        muted_until_ms = policy.muted_until_ms(alert.feature)
+        muted_until_ms = policy.muted_until_ms(*alert.features)
         if not alert.muted and muted_until_ms is not None and alert.start_ms < muted_until_ms:
             found[index] = replace(alert, start_ms=muted_until_ms)
             found.append(replace(alert, end_ms=muted_until_ms, muted=True))
-    found.sort(key=lambda alert: (alert.start_ms, alert.feature or "", alert.segment or ""))
+    found.sort(key=lambda alert: (alert.start_ms, alert.features, alert.segment or ""))
     return AlertHistory(
         tuple(a for a in found if not a.muted), tuple(a for a in found if a.muted), source.read
     )
@@ -69,7 +70,7 @@ class EventSource:
     def __init__(self, baseline: FrozenBaseline, events: Binned, margin_ms: int = 0) -> None:
         self._baseline, self._events = baseline, events
         self._index = {feature.name: index for index, feature in enumerate(baseline.features)}
-        self._hourly: dict[tuple[str | None, bool], Panes] = {}
+        self._hourly: dict[tuple[Counted, bool], Panes] = {}
         times = events.times_ms
         if len(events.unmatched_ms):
             times = np.sort(np.concatenate([times, events.unmatched_ms]), kind="stable")
@@ -80,27 +81,25 @@ class EventSource:
         ends.append((int(stretches[-1][-1]) + margin_ms) // MINUTE_MS * MINUTE_MS + MINUTE_MS)
         self.read: tuple[Period, ...] = tuple(zip(starts, ends, strict=True))
 
-    def read_periods(self, step_ms: int, feature: str | None) -> Sequence[Period]:
+    def read_periods(self, step_ms: int, counted: Counted) -> Sequence[Period]:
         return self.read
 
-    def panes(self, step_ms: int, periods: Sequence[Period], feature: str | None, by_segment: bool) -> Panes:
+    def panes(self, step_ms: int, periods: Sequence[Period], counted: Counted, by_segment: bool) -> Panes:
         if step_ms != HOUR_MS:
-            return self._counted(step_ms, periods, feature, by_segment)
+            return self._counted(step_ms, periods, counted, by_segment)
         # Each hour is asked for again and again, as an earlier day of the four weeks after it.
-        if (feature, by_segment) not in self._hourly:
+        if (counted, by_segment) not in self._hourly:
             whole_file = [(self.read[0][0], self.read[-1][1])]
-            self._hourly[feature, by_segment] = self._counted(step_ms, whole_file, feature, by_segment)
-        hourly = self._hourly[feature, by_segment]
+            self._hourly[counted, by_segment] = self._counted(step_ms, whole_file, counted, by_segment)
+        hourly = self._hourly[counted, by_segment]
         inside = _inside(hourly.starts_ms, periods)
         return Panes(hourly.starts_ms[inside], hourly.counts[inside])
 
-    def _counted(
-        self, step_ms: int, periods: Sequence[Period], feature: str | None, by_segment: bool
-    ) -> Panes:
+    def _counted(self, step_ms: int, periods: Sequence[Period], counted: Counted, by_segment: bool) -> Panes:
         events = self._events
         inside = _inside(events.times_ms, periods)
         starts_ms, pane = _panes_of(events.times_ms[inside], step_ms)
-        if feature is None:
+        if counted is None:
             other_starts_ms, other_pane = _panes_of(
                 events.unmatched_ms[_inside(events.unmatched_ms, periods)], step_ms
             )
@@ -109,7 +108,17 @@ class EventSource:
             traffic[all_ms.searchsorted(starts_ms), 0, EVENTS] = np.bincount(pane)
             traffic[all_ms.searchsorted(other_starts_ms), 0, UNMATCHED] = np.bincount(other_pane)
             return Panes(all_ms, traffic)
-        index = self._index[feature]
+        if isinstance(counted, tuple):
+            features = self._baseline.features
+            groups = (
+                features[at].group_of_bin.take(events.bins[at][inside])
+                for at in (self._index[name] for name in counted)
+            )
+            keys = np.bincount(pane * CROSS_KEYS + cross_keys(*groups), minlength=len(starts_ms) * CROSS_KEYS)
+            return Panes(
+                starts_ms, np.pad(tables_of(keys).reshape(-1, 1, GROUPS**2), ((0, 0), (0, 0), (0, 1)))
+            )
+        index = self._index[counted]
         cells = len(self._baseline.features[index].bins.labels) + 1
         populations = len(self._baseline.features[index].segments) if by_segment else 1
         slot = pane * populations + events.segment[inside] if by_segment else pane

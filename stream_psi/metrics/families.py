@@ -135,8 +135,8 @@ def _alert_family(
 
 
 def _most_alerts(settings: MonitorSettings, baseline: FrozenBaseline) -> int:
-    """Each feature may be in alert as a whole and in each segment, and so may volume and unmatched traffic."""
-    return sum(1 + len(feature.segments) for feature in baseline.features) + 2
+    """A feature may be in alert as a whole and in each segment. So may each pair, volume and unmatched traffic."""
+    return sum(1 + len(feature.segments) for feature in baseline.features) + len(baseline.pairs) + 2
 
 
 FEATURE_FAMILIES: tuple[Family[FeatureResult], ...] = (

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from stream_psi.accumulator.pane_cache import PaneCache
-from stream_psi.alerting.source import Panes, whole_panes
+from stream_psi.alerting.source import Counted, Panes, whole_panes
 from stream_psi.baseline.blocks import TRAFFIC, Block
 from stream_psi.clock import HOUR_MS, MINUTE_MS, Period
 from stream_psi.evaluator.window import periods_between
@@ -25,8 +25,8 @@ class StoredSource:
         self._store, self._series = store, monitor.alert_series(topic_id)
         self._batch_gap_ms = monitor.alert_policy.batch_gap_ms
         self._layout, self._segments = monitor.alert_layout, monitor.baseline.segment_count
-        self._blocks: dict[str | None, Block] = {
-            b.name: b for b in self._layout.blocks if b.kind == "feature"
+        self._blocks: dict[Counted, Block] = {
+            b.name if b.other is None else (b.name, b.other): b for b in self._layout.blocks if b != TRAFFIC
         }
         self._blocks[None] = TRAFFIC
         self._reader = PaneReader(store.layout, self._layout.starts)
@@ -38,10 +38,11 @@ class StoredSource:
         width = 1
         for block in self._blocks.values():
             cells = self._cells(block)
-            columns = (cells.stop - cells.start) // (1 if block is TRAFFIC else self._segments)
-            self._whole_columns[block] = slice(width, width + columns)
+            columns = (cells.stop - cells.start) // (self._segments if block.kind == "feature" else 1)
             self._whole_column_of[cells] = width + np.arange(cells.stop - cells.start) % columns
-            width += columns
+            # After a pair's table comes a column that stays 0.
+            self._whole_columns[block] = slice(width, width + columns + (block.kind == "pair"))
+            width = self._whole_columns[block].stop
 
         # Spans of minutes are judged at least every quarter of an hour, and longer ones every six hours.
         self._caches = {
@@ -80,11 +81,11 @@ class StoredSource:
             for by_segment in (False, True):
                 self._caches[step_ms, by_segment].refresh(state.revision, until_ms)
 
-    def read_periods(self, step_ms: int, feature: str | None) -> Sequence[Period]:
-        return self._read.get((step_ms, self._blocks[feature]), ())
+    def read_periods(self, step_ms: int, counted: Counted) -> Sequence[Period]:
+        return self._read.get((step_ms, self._blocks[counted]), ())
 
-    def panes(self, step_ms: int, periods: Sequence[Period], feature: str | None, by_segment: bool) -> Panes:
-        block = self._blocks[feature]
+    def panes(self, step_ms: int, periods: Sequence[Period], counted: Counted, by_segment: bool) -> Panes:
+        block = self._blocks[counted]
         wanted = np.concatenate([np.zeros(0, np.int64), *(np.arange(*period, step_ms) for period in periods)])
         columns = self._cells(block) if by_segment else self._whole_columns[block]
         starts_ms, counts = self._caches[step_ms, by_segment].read(wanted, columns)
@@ -95,7 +96,7 @@ class StoredSource:
         return {group: state for group, state in states.items() if group.series in self._series.values()}
 
     def _cells(self, block: Block) -> slice:
-        """Returns the block's cells that the decision reads: a feature's table, or all of the traffic's."""
+        """Returns the block's cells that the decision reads: a feature's or a pair's table, or all of the traffic's."""
         start = self._layout.starts[block]
         return slice(start if block is TRAFFIC else start + 1, start + block.size)
 
@@ -103,7 +104,7 @@ class StoredSource:
         counts = np.zeros(self._layout.size, np.int64)
         for cells, values in self._reader.parts(chunks):
             counts[cells] += values
-        # A feature's number of events is not read here, and alone would need a wider type than its bins.
+        # A block's number of events is not read here, and alone would need a wider type than its cells.
         counts[self._whole_column_of == 0] = 0
         return counts
 

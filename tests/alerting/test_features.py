@@ -101,7 +101,7 @@ def test_a_renamed_category_is_named():
     frame["x0"] = frame["x0"].mask(during(frame, 9 * DAY, 12 * HOUR) & (frame["x0"] == "a"), "A")
     [alert] = alerts_of(baseline, frame)
     assert hours_after(9 * DAY, alert.start_ms) <= 2
-    assert "unlisted categories" in alert.summary
+    assert "unseen categories" in alert.summary
 
 
 @pytest.mark.parametrize("age", [0 * DAY, 2 * DAY])
