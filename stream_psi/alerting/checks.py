@@ -31,6 +31,8 @@ _DEVIATIONS = 5
 _PART_OF_A_DAY = 1.5
 # An alert ends this many standard errors under its level, and under this part of the threshold of PSI.
 KNOWN_Z, _HYSTERESIS = 3, 0.8
+# A span with this many times the baseline's rows is about as sure as any can be.
+_CONCLUSIVE = 2
 
 
 @dataclass(frozen=True)
@@ -138,6 +140,10 @@ class Checks(ABC):
             least = np.maximum(least + found.error, least * _PART_OF_A_DAY * part)
         evened = ~part | (found.events >= _EVENTS_PER_BIN * found.dof) | (psi >= _GROSS_PSI)
         return np.asarray((psi >= least) & evened)
+
+    def is_conclusive(self, found: Differences) -> Mask:
+        """Whether each span is so much larger than the baseline that more events could show little more."""
+        return found.events >= _CONCLUSIVE * found.reference.size
 
     def drift_is_under(self, found: Differences, level: Floats) -> Mask:
         """Whether each span's PSI is under the threshold, and surely under that or under the square of `level`."""

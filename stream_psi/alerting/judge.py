@@ -8,6 +8,7 @@ import numpy as np
 
 from stream_psi.alerting.checks import (
     DISTRIBUTION,
+    KNOWN_Z,
     OUT_OF_RANGE,
     Checks,
     Differences,
@@ -126,6 +127,12 @@ class Judge:
             found = checks.differences(counts, against)
             cell_is_back |= for_cell & checks.cell_is_back(found, cell, level)
             drift_is_back |= for_drift & checks.drift_is_under(found, drift_level)
+        # A small baseline can never show that a change is surely small. It is enough that it shows none at all.
+        conclusive = ask_baseline & checks.is_conclusive(found)
+        cell_is_back |= conclusive & (found.g[np.arange(len(spans)), cell] < KNOWN_Z**2)
+        drift_is_back |= conclusive & (
+            found.g[:, DISTRIBUTION] < found.dof + KNOWN_Z * np.sqrt(2 * found.dof)
+        )
         back = cell_is_back & drift_is_back & checks.cell_has_left(found, cell, share)
         return np.asarray(back)
 

@@ -21,7 +21,7 @@ _TIMES_THE_MARGINS, _MARGIN_ERRORS = 2, 3
 # Once this share of a feature's events is in other groups, its pairs may look whole though they are not.
 _GROSS_MOVE = 0.3
 # A pair is strained at this part of the threshold, and with so many times the chance of a false finding.
-_STRAINED_PSI, _STRAINED_CHANCE = 1 / 3, 1000
+_STRAINED_PSI, _STRAINED_CHANCE = 1 / 3, 10_000
 
 
 @dataclass(frozen=True)
@@ -44,6 +44,7 @@ class PairChecks(Checks):
             chance = _STRAINED_CHANCE
         super().__init__(fitted, thresholds, rules, len(baseline.pairs), chance)
         self.pair, self.frozen = pair, baseline
+        self._margin_errors = 0 if strained else _MARGIN_ERRORS
 
     @cached_property
     def _relation(self) -> Relation:
@@ -74,10 +75,17 @@ class PairChecks(Checks):
         assert isinstance(found, PairDifferences)
         cells_moved = np.abs(found.shares - found.reference.shares).sum(axis=1) / 2
         # No share has a standard error above 0.5 over the root of the events.
-        margins_moved = found.margins_moved + _MARGIN_ERRORS * 0.5 / np.sqrt(found.size)
+        margins_moved = found.margins_moved + self._margin_errors * 0.5 / np.sqrt(found.size)
         return np.asarray(cells_moved > _TIMES_THE_MARGINS * margins_moved)
 
+    def is_conclusive(self, found: Differences) -> Mask:
+        return super().is_conclusive(found) & _could_show_a_break(found)
+
     def cell_is_back(self, found: Differences, cell: Indices, level: Floats) -> Mask:
-        """Whether each span's margins are near enough to the reference's for a broken relation to show."""
-        assert isinstance(found, PairDifferences)
-        return found.margins_moved < _GROSS_MOVE
+        return _could_show_a_break(found)
+
+
+def _could_show_a_break(found: Differences) -> Mask:
+    """Whether each span's margins are near enough to the reference's for a broken relation to show."""
+    assert isinstance(found, PairDifferences)
+    return found.margins_moved < _GROSS_MOVE

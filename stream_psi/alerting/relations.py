@@ -15,15 +15,14 @@ from stream_psi.alerting.state import ALERT_BANDS, Alert, Standing, Watches
 from stream_psi.alerting.tracker import SLOW_MS, Tracker
 from stream_psi.alerting.wording import suspect_summary
 from stream_psi.baseline.pairs import Pair
-from stream_psi.clock import HOUR_MS, MINUTE_MS
+from stream_psi.clock import HOUR_MS
 from stream_psi.evaluator.relation import suspects
 
 _Names: TypeAlias = tuple[str, str]
 
 # A pair costs more to judge than a feature, so it does without these spans.
 _SKIPPED_MS = (2 * HOUR_MS, 4 * HOUR_MS)
-# A broken pair waits so long for the other pairs of its features, so that its alert is named rightly at once.
-_WAIT_MS = 10 * MINUTE_MS
+_LONGEST_WAIT_MS = HOUR_MS
 
 
 def advance_relations(policy: Policy, source: Source, spans: Spans, watches: Watches) -> list[Alert]:
@@ -81,9 +80,15 @@ def _broken(watches: Watches) -> dict[_Names, Alert]:
 
 
 def _wait_ms(policy: Policy, broken: Alert) -> int:
-    """A pair need not wait if its features are in no other, nor for a batch, in which all pairs break at once."""
+    """How long a broken pair waits for the other pairs of its features, so that its alert is named rightly at once.
+
+    A weaker relation takes more events to judge, so that is twice as long as this one took. A pair need not wait
+    if its features are in no other, nor for a batch, in which all pairs break at once.
+    """
     touching = _touching([pair.names for pair in policy.baseline.pairs], broken.features)
-    return 0 if policy.batch_window or len(touching) < 2 else _WAIT_MS
+    if policy.batch_window or len(touching) < 2:
+        return 0
+    return min(2 * (broken.start_ms - broken.since_ms), _LONGEST_WAIT_MS)
 
 
 def _touching(pairs: Iterable[_Names], features: Collection[str]) -> list[_Names]:
@@ -109,7 +114,7 @@ def _announce(
     at_ms: int,
     is_strained: Callable[[_Names, int], bool],
 ) -> None:
-    """Gives an alert to each broken pair that has waited, and brings the band of every alert up to date.
+    """Gives an alert to each broken pair that has waited or has a suspect, and brings each band up to date.
 
     A pair's alert passes to one of its features once another pair of that feature breaks. It never passes back.
     """
@@ -125,7 +130,7 @@ def _announce(
     strained = [names for names in nearby if names not in broken and is_strained(names, at_ms)]
     blamed = suspects([*sorted(unblamed), *strained])
 
-    for names in due:
+    for names in sorted(names for names in waiting if names in due or blamed[names] is not None):
         suspect = blamed[names]
         if suspect is None:
             watches.of("relation", names[0], other=names[1]).standing = Standing(

@@ -17,6 +17,8 @@ from tests.support.alerting import (
     during,
     ms,
     policy_of,
+    related,
+    shuffled,
     source_of,
     steady,
 )
@@ -29,17 +31,17 @@ class LiveSource:
         self.policy, self.source, self.unread = policy, source, unread
         self.decided_ms, self.now_ms = 0, 0
 
-    def read_periods(self, step_ms, feature):
+    def read_periods(self, step_ms, counted):
         first = max(self.source.read[0][0], self.decided_ms - self.policy.steps[step_ms])
         last = min(self.source.read[-1][1], self.now_ms)
         periods = (first, min(self.unread[0], last)), (max(first, self.unread[1]), last)
         return [(start, end) for start, end in periods if start < end]
 
-    def panes(self, step_ms, periods, feature, by_segment):
+    def panes(self, step_ms, periods, counted, by_segment):
         for start, end in periods:
             assert start % step_ms == end % step_ms == 0
             assert self.decided_ms - self.policy.steps[step_ms] <= start <= end <= self.now_ms
-        return self.source.panes(step_ms, periods, feature, by_segment)
+        return self.source.panes(step_ms, periods, counted, by_segment)
 
 
 def in_calls(policy, source, times_ms, state=None, unread=(0, 0)):
@@ -88,6 +90,34 @@ def test_any_cutting_of_time_into_calls_gives_the_same_alerts_and_state(seed):
         *(time + minutes * 60_000 for time in changes for minutes in (-1, 0)),
     }
     assert in_calls(policy, source, [*sorted(times), last], unread=gap) == once
+
+
+@pytest.mark.parametrize(("seed", "per_day"), [(0, 30_000), (1, 3000)])
+def test_any_cutting_of_time_gives_the_same_alerts_on_pairs_and_on_the_rest_of_a_feature(seed, per_day):
+    def traffic(days, per_day, seed):
+        frame = related(days, per_day, (0.9, 0.55, 0.8), seed)
+        return frame.assign(
+            x4=np.random.default_rng(seed).lognormal(size=len(frame)) * (frame.index % 5 == 0)
+        )
+
+    rng, frame = np.random.default_rng(seed), traffic(12, per_day, seed)
+
+    def some_time():
+        return during(frame, int(rng.integers(11 * 1440)) * MINUTE, int(rng.integers(300, 1500)) * MINUTE)
+
+    for columns in (["x0"], ["x1"], ["x2"], ["x2", "x3"], ["x1"]):
+        frame = shuffled(frame, columns, some_time(), seed)
+    frame["x2"] += some_time()
+    frame["x4"] *= 1 + 2 * some_time()
+    policy = policy_of(baseline_of(traffic(1, 20_000, 9)))
+    source = source_of(policy, frame)
+    first, last = source.read[0]
+    once = in_calls(policy, source, [last])
+    assert {len(alert.features) for alert in once[1] if alert.kind == "relation"} == {1, 2}
+    assert any("non-zero" in alert.summary for alert in once[1])
+    changes = [time for alert in once[1] for time in (alert.start_ms, alert.end_ms)]
+    times = {*rng.integers(first, last, 30), *(ms + m * 60_000 for ms in changes for m in (-10, -5, -1, 0))}
+    assert in_calls(policy, source, [*sorted(times), last]) == once
 
 
 @pytest.mark.parametrize(
@@ -198,3 +228,34 @@ def test_a_monitor_that_has_never_had_an_event_says_so():
         policy, AlertState(), source_of(policy, frame), ms(START + pd.Timedelta("2h"))
     ).state.alerts
     assert (alert.kind, alert.start_ms) == ("volume", ms(START + HOUR))
+
+
+@pytest.fixture(scope="module")
+def wrongly_joined():
+    """`x1` is on the wrong rows from the third day. Gives the traffic, its baseline and the state after 6 days."""
+    frame = related(16, 3000, (0.8, 0.8))
+    frame = shuffled(frame, ["x1"], during(frame, 2 * DAY, 99 * DAY))
+    baseline = baseline_of(related(1, 10_000, (0.8, 0.8), seed=1))
+    policy = policy_of(baseline)
+    state, _ = in_calls(policy, source_of(policy, frame), [ms(START + 6 * DAY)])
+    assert [(alert.kind, alert.features) for alert in state.alerts] == [("relation", ("x1",))]
+    return frame, baseline, state
+
+
+@pytest.mark.parametrize("pairs", ["none", [["x0", "x1"], ["x1", "x2"]]])
+def test_a_relation_alert_ends_when_its_pairs_are_dropped_or_get_a_new_baseline(wrongly_joined, pairs):
+    frame, old, state = wrongly_joined
+    # The same rows give each feature the baseline that it had.
+    rows = related(1, 10_000, (0.8, 0.8), seed=1)
+    after, ended = continued(frame, state, baseline_of(shuffled(rows, ["x1"], rows.index >= 0), pairs=pairs))
+    assert after.baselines == policy_of(old).baseline_hashes
+    assert ([(alert.features, alert.end_ms) for alert in ended], after.alerts) == (
+        [(("x1",), state.until_ms)],
+        (),
+    )
+
+
+def test_a_relation_alert_stands_while_one_of_its_pairs_is_left(wrongly_joined):
+    frame, baseline, state = wrongly_joined
+    after, ended = continued(frame, state, msgspec.structs.replace(baseline, pairs=baseline.pairs[:1]))
+    assert (after.alerts, ended) == (state.alerts, [])

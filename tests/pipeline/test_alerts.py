@@ -12,6 +12,7 @@ from stream_psi.clock import DAY_MS, HOUR_MS, MINUTE_MS
 from stream_psi.consumer.memory import MemoryClient
 from stream_psi.errors import ServiceError
 from stream_psi.events.times import iso_times
+from tests.support.alerting import shuffled
 from tests.support.command import command
 from tests.support.counting import fitted
 from tests.support.rig import START_MS, Rig, counts_of
@@ -43,11 +44,14 @@ def cyclic_traffic(times_ms, seed):
     daytime = np.sin(times_ms % DAY_MS / DAY_MS * 2 * np.pi)
     kept = random.random(len(times_ms)) < 0.6 + 0.4 * daytime
     size = kept.sum()
+    link = random.normal(size=size)
     return pd.DataFrame(
         {
             "at": times_ms[kept],
             "x": random.normal(0.5 * daytime[kept], 1),
             "y": random.normal(size=size),
+            "u": link,
+            "v": link + random.normal(0, 0.5, size),
             "shop": random.choice(["web", "app"], size, p=[0.8, 0.2]),
             "model": "v7",
         }
@@ -57,13 +61,15 @@ def cyclic_traffic(times_ms, seed):
 def test_two_replicas_that_are_killed_raise_the_alerts_of_the_backtest(tmp_path):
     days = 3
     baseline = fitted(
-        cyclic_traffic(np.arange(0, DAY_MS, 5000), 1)[["x", "y", "shop"]].to_dict("list"), segment_by="shop"
+        cyclic_traffic(np.arange(0, DAY_MS, 5000), 1)[["x", "y", "u", "v", "shop"]].to_dict("list"),
+        segment_by="shop",
     )
     data = cyclic_traffic(np.arange(START_MS, START_MS + days * DAY_MS, 6000), 2)
     hour = (data["at"] - START_MS) / HOUR_MS
     data.loc[hour.between(30, 36), "y"] *= 3
     data.loc[hour.between(44, 54) & (data["shop"] == "app"), "y"] += 2
     data.loc[hour.between(56, 62) & (data.index % 10 > 0), "model"] = "v8"
+    data = shuffled(data, ["v"], hour.between(33, 45))
     settings = {"where": {"model": "v7"}, "time": {"field": "at", "unit": "ms"}, "windows": [{"size": "1h"}]}
     rig = Rig(tmp_path, baseline, **settings)
 
@@ -94,7 +100,7 @@ def test_two_replicas_that_are_killed_raise_the_alerts_of_the_backtest(tmp_path)
     live = [
         [
             a.kind,
-            [a.feature] if a.feature else [],
+            list(a.features),
             a.segment,
             a.severity,
             *(ms and iso_times([ms])[0] for ms in (a.start_ms, a.end_ms)),
@@ -104,6 +110,28 @@ def test_two_replicas_that_are_killed_raise_the_alerts_of_the_backtest(tmp_path)
     assert sorted(live, key=str) == sorted(tested, key=str)
     assert {("y", None), ("y", "app")} <= {(names[0], segment) for _, names, segment, *_ in live if names}
     assert "unmatched" in [kind for kind, *_ in live]
+    assert [names for kind, names, *_ in live if kind == "relation"] == [["u", "v"]]
+
+
+def test_a_wrong_join_is_exported_with_both_features_and_stands_through_a_restart(tmp_path):
+    def joined(count, *, wrongly=False):
+        x, other = RANDOM.normal(size=(2, count))
+        return pd.DataFrame({"x": x, "y": (other if wrongly else x) + RANDOM.normal(0, 0.5, count)})
+
+    baseline = fitted(joined(5000).to_dict("list"))
+    rig = Rig(tmp_path, baseline)
+    for _ in range(10):
+        rig.send(joined(200, wrongly=True).to_dict("records"))
+        rig.settle(60)
+    rig.restart(baseline)
+    [alert] = rig.scrape().samples("alert")
+    assert alert.labels == {
+        "monitor": "m",
+        "kind": "relation",
+        "feature": "x",
+        "other": "y",
+        "severity": "critical",
+    }
 
 
 @pytest.mark.parametrize(

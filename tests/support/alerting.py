@@ -41,6 +41,21 @@ def during(frame, start, length):
     return frame["at"].between(START + start, START + start + length, "left")
 
 
+def related(days, per_day, links=(0.8,), seed=0):
+    """A chain of normal features. Each has the next of `links` as its correlation with the one before."""
+    frame = steady(days, per_day, len(links) + 1, seed)
+    for index, link in enumerate(links, 1):
+        frame[f"x{index}"] = link * frame[f"x{index - 1}"] + np.sqrt(1 - link**2) * frame[f"x{index}"]
+    return frame
+
+
+def shuffled(frame, columns, rows, seed=0):
+    """A copy in which those rows have one another's values in the columns, as after a wrong join."""
+    order, picked = np.arange(len(frame)), np.flatnonzero(rows)
+    order[picked] = np.random.default_rng(seed).permutation(picked)
+    return frame.assign(**{name: frame[name].array[order] for name in columns})
+
+
 def baseline_of(frame, **spec):
     return fit(read_frame(frame.drop(columns="at"), {}, others=True), Spec.model_validate(spec)).baseline
 
