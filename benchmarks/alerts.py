@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from benchmarks import traffic
-from tests.support.alerting import DAY, HOUR, MINUTE, baseline_of, history_of, ms, steady
+from tests.support.alerting import DAY, HOUR, MINUTE, baseline_of, history_of, ms, shuffled, steady
 
 CUT = pd.Timestamp("2001-02-05")
 LEARNING = 8 * DAY
@@ -173,7 +173,53 @@ def drifts(folder, flights, options):
     )
 
 
-MEASUREMENTS = {measure.__name__: measure for measure in (quiet, faults, drifts)}
+def outcome(alerts, onset):
+    """The alerts on features and pairs that fired after the onset, in words."""
+    words = [
+        f"{a.severity} {a.kind} on {' and '.join(a.features)} after {(a.start_ms - ms(onset)) / 6e4:.0f} min"
+        for a in alerts
+        if a.feature and a.start_ms > ms(onset)
+    ]
+    return "; ".join(words) or "none"
+
+
+def joins(folder, flights, options):
+    """Wrong joins of 12 hours in credit rows at the flights' times, and faults that are no wrong join."""
+    heading("Change", "Alerts")
+    rng, onset = np.random.default_rng(options.seed), CUT + 10 * DAY + 9 * HOUR
+    rows = traffic.credit_rows(folder, flights["at"][flights["at"] < onset + 2 * DAY], options.seed)
+    baseline, live = split(rows)
+    names, during = live.columns.drop("at"), live["at"].between(onset, onset + traffic.FAULT_LENGTH)
+    for columns in (["PAY_0", "PAY_2", "PAY_3"], *([name] for name in names)):
+        alerts = history_of(baseline, shuffled(live, columns, during, options.seed)).alerts
+        row(f"{', '.join(columns)} shuffled", outcome(alerts, onset))
+
+    relations = []
+    for name in names:
+        column = live[name].astype(float)
+        frames = [live.assign(**{name: column + during * by * column.std()}) for by in (-2, 0.25, 1)]
+        for fault in (fault for fault, feature in FAULTS.items() if feature in ("distance", "fare")):
+            start = onset + int(rng.integers(1440)) * MINUTE
+            frames.append(traffic.with_fault(live.assign(**{name: column}), fault, name, [start], rng))
+        relations += [any(a.kind == "relation" for a in history_of(baseline, f).alerts) for f in frames]
+    row("A shift or a fault in one column", f"{sum(relations)} of {len(relations)} raise a relation alert")
+
+
+def bins(folder, flights, options):
+    """Changes of 12 hours in tied and many-valued features at the flights' times, from a baseline of 20,000 rows."""
+    heading("Change", "Alerts", "Alerts without the change")
+    rng, onset = np.random.default_rng(options.seed), CUT + 10 * DAY + 9 * HOUR
+    times = flights[["at"]][flights["at"] >= CUT]
+    during = times["at"].between(onset, onset + traffic.FAULT_LENGTH)
+    for name, (fitted, served, changed) in traffic.hard_to_bin(rng).items():
+        baseline = baseline_of(times[:20_000].assign(x=fitted(20_000)))
+        healthy = times.assign(x=served(len(times)))
+        faulty = healthy.assign(x=healthy["x"].mask(during, changed(len(times))))
+        false_alerts = sum(alert.feature is not None for alert in history_of(baseline, healthy).alerts)
+        row(name, outcome(history_of(baseline, faulty).alerts, onset), false_alerts)
+
+
+MEASUREMENTS = {measure.__name__: measure for measure in (quiet, faults, drifts, joins, bins)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(prog="python -m benchmarks.alerts", description=__doc__)

@@ -1,5 +1,6 @@
 """Real traffic for the measurement of alerts, and faults to plant in it. Each frame has times in `at`."""
 
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -69,3 +70,36 @@ def with_fault(frame: pd.DataFrame, fault: str, feature: str | None, starts, rng
         "a stuck value": lambda: (1, column.iloc[rng.integers(len(column))]),
     }[fault]()
     return frame.assign(**{feature: column.mask(during & (draw < share), value)})
+
+
+def hard_to_bin(rng) -> dict:
+    """For each change, three functions that draw so many values: as fitted, as served, and as changed."""
+
+    def tied(share, value, times):
+        def draw(size, times=1):
+            return np.where(rng.random(size) < share, value, times * rng.lognormal(5, 1, size))
+
+        return draw, draw, partial(draw, times=times)
+
+    def merchants(count, skew, renamed):
+        weights = 1 / np.arange(1, count + 1) ** skew
+        old = np.array([f"m{index}" for index in range(count)], object)
+        new = np.concatenate(["new " + old[:renamed], old[renamed:]])
+        return [partial(rng.choice, names, p=weights / weights.sum()) for names in (old, old, new)]
+
+    levels = np.log([0.3, 0.6, 1.11, 2, 3.3])
+    with_new_level = np.append(levels, levels[1:3].mean())
+    return {
+        "90% zeros, and the rest doubled": tied(0.9, 0, 2),
+        "91% zeros, and the rest times 100": tied(0.91, 0, 100),
+        "95% zeros, and the rest times 100": tied(0.95, 0, 100),
+        "99% zeros, and the rest times 100": tied(0.99, 0, 100),
+        "91% at -999, and the rest times 100": tied(0.91, -999, 100),
+        "91% at a cap, and the rest divided by 100": tied(0.91, 1e6, 0.01),
+        "3,000 merchants, all replaced": merchants(3000, 0, 3000),
+        "100,000 merchants with a long tail, and the commonest renamed": merchants(100_000, 1.1, 1),
+        "Five levels fitted at 10 decimals and served at 4, and a new one between two": [
+            partial(rng.choice, values)
+            for values in (levels.round(10), levels.round(4), with_new_level.round(4))
+        ],
+    }

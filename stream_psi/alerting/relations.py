@@ -11,7 +11,7 @@ from stream_psi.alerting.pair_checks import PairChecks
 from stream_psi.alerting.policy import Policy
 from stream_psi.alerting.source import Series, Source
 from stream_psi.alerting.spans import Spans
-from stream_psi.alerting.state import ALERT_BANDS, Alert, Standing, Watches
+from stream_psi.alerting.state import ALERT_BANDS, Alert, Standing, Watch, Watches
 from stream_psi.alerting.tracker import SLOW_MS, Tracker
 from stream_psi.alerting.wording import suspect_summary
 from stream_psi.baseline.pairs import Pair
@@ -44,7 +44,8 @@ def advance_relations(policy: Policy, source: Source, spans: Spans, watches: Wat
     def is_strained(names: _Names, at_ms: int) -> bool:
         return tracker(pairs[names], strained=True).would_raise(spans[spans.at_ms == at_ms])
 
-    broken, changes = _broken(watches), dict[int, dict[_Names, Alert | None]]()
+    broken = _broken(watches)
+    changes: dict[int, dict[_Names, Alert | None]] = {}
     for names, pair in pairs.items():
         moving = tracker(pair)
         moving.advance(spans)
@@ -53,20 +54,14 @@ def advance_relations(policy: Policy, source: Source, spans: Spans, watches: Wat
 
     # Each alert is due at the first moment that is judged once its pair has waited.
     moments = np.unique(spans.at_ms)
-    due_ms = {
-        alert.start_ms + _wait_ms(policy, alert)
-        for alert in (
-            *broken.values(),
-            *(alert for at_once in changes.values() for alert in at_once.values()),
-        )
-        if alert
-    }
-    due = moments.searchsorted(sorted(due_ms))
+    states = [*broken.values(), *(alert for each in changes.values() for alert in each.values() if alert)]
+    due = moments.searchsorted([alert.start_ms + _wait_ms(policy, alert) for alert in states])
     ended = []
     for at_ms in sorted({*changes, *moments[due[due < len(moments)]].tolist()}):
         broken = {names: alert for names, alert in (broken | changes.get(at_ms, {})).items() if alert}
         ended += _end_mended(watches, broken, at_ms)
         _announce(policy, watches, broken, at_ms, is_strained)
+        _escalate(watches, broken)
     return ended
 
 
@@ -85,14 +80,19 @@ def _wait_ms(policy: Policy, broken: Alert) -> int:
     A weaker relation takes more events to judge, so that is twice as long as this one took. A pair need not wait
     if its features are in no other, nor for a batch, in which all pairs break at once.
     """
-    touching = _touching([pair.names for pair in policy.baseline.pairs], broken.features)
-    if policy.batch_window or len(touching) < 2:
+    if policy.batch_window or len(_pairs_with(policy, broken.features)) < 2:
         return 0
     return min(2 * (broken.start_ms - broken.since_ms), _LONGEST_WAIT_MS)
 
 
-def _touching(pairs: Iterable[_Names], features: Collection[str]) -> list[_Names]:
-    return [names for names in pairs if names[0] in features or names[1] in features]
+def _pairs_with(policy: Policy, features: Collection[str]) -> list[_Names]:
+    return [
+        pair.names for pair in policy.baseline.pairs if pair.feature in features or pair.other in features
+    ]
+
+
+def _watch_of(watches: Watches, alert: Alert) -> Watch:
+    return watches.of("relation", alert.feature, other=alert.other)
 
 
 def _covered(alert: Alert, pairs: Iterable[_Names]) -> list[_Names]:
@@ -103,7 +103,7 @@ def _covered(alert: Alert, pairs: Iterable[_Names]) -> list[_Names]:
 def _end_mended(watches: Watches, broken: Collection[_Names], at_ms: int) -> list[Alert]:
     mended = [alert for alert in watches.alerts("relation") if not _covered(alert, broken)]
     for alert in mended:
-        watches.of("relation", alert.feature, other=alert.other).standing = None
+        _watch_of(watches, alert).standing = None
     return [replace(alert, end_ms=at_ms) for alert in mended]
 
 
@@ -114,49 +114,40 @@ def _announce(
     at_ms: int,
     is_strained: Callable[[_Names, int], bool],
 ) -> None:
-    """Gives an alert to each broken pair that has waited or has a suspect, and brings each band up to date.
+    """Gives an alert to each broken pair that has waited or has a suspect.
 
     A pair's alert passes to one of its features once another pair of that feature breaks. It never passes back.
     """
     standing = watches.alerts("relation")
     unblamed = set(broken) - {names for a in standing if a.other is None for names in _covered(a, broken)}
     waiting = unblamed - {names for alert in standing for names in _covered(alert, broken)}
-    due = sorted(
-        names for names in waiting if broken[names].start_ms + _wait_ms(policy, broken[names]) <= at_ms
-    )
-    nearby = _touching(
-        [pair.names for pair in policy.baseline.pairs], {name for names in due for name in names}
-    )
+    due = {names for names in waiting if broken[names].start_ms + _wait_ms(policy, broken[names]) <= at_ms}
+    nearby = _pairs_with(policy, {name for names in due for name in names})
     strained = [names for names in nearby if names not in broken and is_strained(names, at_ms)]
     blamed = suspects([*sorted(unblamed), *strained])
 
-    for names in sorted(names for names in waiting if names in due or blamed[names] is not None):
-        suspect = blamed[names]
-        if suspect is None:
-            watches.of("relation", names[0], other=names[1]).standing = Standing(
-                replace(broken[names], start_ms=at_ms)
-            )
-        elif not (watch := watches.of("relation", suspect)).standing:
-            its = sorted(pair for pair, name in blamed.items() if name == suspect)
-            partners = [name for pair in its for name in pair if name != suspect]
-            worst = _worst(broken[pair] for pair in its if pair in broken)
-            alert = replace(worst, start_ms=at_ms)
-            for earlier in (a for a in watches.alerts("relation") if a.other and suspect in a.features):
-                alert = replace(alert, since_ms=earlier.since_ms, start_ms=earlier.start_ms)
-                watches.of("relation", earlier.feature, other=earlier.other).standing = None
-            summary = suspect_summary(suspect, partners, worst.summary)
-            watch.standing = Standing(replace(alert, feature=suspect, other=None, summary=summary))
+    raised = [replace(broken[names], start_ms=at_ms) for names in due if blamed[names] is None]
+    for suspect in sorted({name for names in waiting if (name := blamed[names]) is not None}):
+        its = sorted(names for names, name in blamed.items() if name == suspect)
+        worst = _worst(broken[names] for names in its if names in broken)
+        summary = suspect_summary(suspect, its, worst.summary)
+        alert = replace(worst, start_ms=at_ms, feature=suspect, other=None, summary=summary)
+        for earlier in (a for a in watches.alerts("relation") if a.other and suspect in a.features):
+            alert = replace(alert, since_ms=earlier.since_ms, start_ms=earlier.start_ms)
+            _watch_of(watches, earlier).standing = None
+        raised.append(alert)
+    for alert in raised:
+        _watch_of(watches, alert).standing = Standing(alert)
 
+
+def _escalate(watches: Watches, broken: Mapping[_Names, Alert]) -> None:
+    """Raises each alert to the band of the worst of its pairs."""
     for alert in watches.alerts("relation"):
         its = sorted(_covered(alert, broken))
         worst = _worst(broken[names] for names in its)
         if ALERT_BANDS.index(worst.band) > ALERT_BANDS.index(alert.band):
-            partners = [name for names in its for name in names if name not in alert.features]
-            summary = (
-                suspect_summary(alert.features[0], partners, worst.summary) if partners else worst.summary
-            )
-            watch = watches.of("relation", alert.feature, other=alert.other)
-            watch.standing = Standing(replace(alert, band=worst.band, summary=summary))
+            summary = worst.summary if alert.other else suspect_summary(alert.features[0], its, worst.summary)
+            _watch_of(watches, alert).standing = Standing(replace(alert, band=worst.band, summary=summary))
 
 
 def _worst(broken: Iterable[Alert]) -> Alert:

@@ -42,8 +42,9 @@ def summary(checks: Checks, segment: str | None, findings: Findings, finding: in
     return text + LEARNING * bool(findings.learning[finding])
 
 
-def suspect_summary(suspect: str, partners: Sequence[str], worst: str) -> str:
-    """Says that one feature has parted from several others. `worst` is the summary of one of those pairs."""
+def suspect_summary(suspect: str, pairs: Sequence[tuple[str, str]], worst: str) -> str:
+    """Says that one feature has parted from the others of its `pairs`. `worst` is the summary of one of them."""
+    partners = [name for names in pairs for name in names if name != suspect]
     named, more = partners[:_PARTNERS_NAMED], len(partners) - _PARTNERS_NAMED
     *first, last = (*named, f"{more} more") if more > 0 else named
     return f"{suspect} no longer goes with {', '.join(first)}{' and ' * bool(first)}{last} as it did. {worst}"

@@ -135,8 +135,8 @@ def _alert_family(
 
 
 def _most_alerts(settings: MonitorSettings, baseline: FrozenBaseline) -> int:
-    """A feature may be in alert as a whole and in each segment. So may each pair, volume and unmatched traffic."""
-    return sum(1 + len(feature.segments) for feature in baseline.features) + len(baseline.pairs) + 2
+    """A feature may be in alert as a whole and in each segment. So may each pair, and the monitor in three ways."""
+    return sum(1 + len(feature.segments) for feature in baseline.features) + len(baseline.pairs) + 3
 
 
 FEATURE_FAMILIES: tuple[Family[FeatureResult], ...] = (
