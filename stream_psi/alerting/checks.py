@@ -92,6 +92,12 @@ class Checks(ABC):
         """Whether each span's `cell` has left the share that raised an alert, if that matters."""
         return np.ones(len(cell), bool)
 
+    def rules_out_a_cycle(
+        self, found: Differences, failed: Mask, population: Indices, is_usual: Mask
+    ) -> Mask:
+        """Whether the baseline, which holds whole cycles, shows that each span's change is no part of one."""
+        return np.zeros(len(failed), bool)
+
     def one_bin_explains(self, found: Differences) -> Mask:
         """Whether each span's change is one bin's doing, which makes it a matter of quality."""
         return np.zeros(len(found.psi), bool)

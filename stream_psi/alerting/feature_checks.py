@@ -28,6 +28,7 @@ _BAD_SHARE_G, _JUMP_G = 24, 30
 # categories surge with nothing wrong, as when one sender catches up.
 _BAD_SHARE_RISE, _JUMP_MOVE = 0.02, 0.03
 _QUICK_NUMERIC_RISE, _QUICK_CATEGORY_RISE = 0.05, 0.15
+_STUCK_SHARE = 0.99
 # How much of the change in the distribution a jump must be. It is more for a bin that any drift would move.
 _JUMP_PART, _DOUBTFUL_JUMP_PART = 0.6, 0.8
 # Real events come in clumps. It takes so many to even those out in one bin.
@@ -69,12 +70,17 @@ class FeatureChecks(Checks):
         expected = self.feature.expected_beside(baseline.shares[:, :-1], counts[:, :-1])
         return Reference.exact(expected, baseline.size)
 
-    def never_held(self, population: int) -> Mask:
-        """`never[cell]`: whether the cell is for bad values, of which the baseline expects next to none."""
-        never = self.bad[:-1] & (self.baseline.shares[population] < _NEVER_HELD)
+    def rules_out_a_cycle(
+        self, found: Differences, failed: Mask, population: Indices, is_usual: Mask
+    ) -> Mask:
+        """That is so of bad values that it never held, and of a value stuck in a bin that other days fill too."""
+        spans, top = np.arange(len(failed)), found.shares[:, :-1].argmax(axis=1)
+        filled = is_usual & (found.reference.shares[spans, top] >= self.baseline.shares[population, top] / 2)
+        stuck = self.many_bins & (found.shares[spans, top] > _STUCK_SHARE) & filled
+        never_held = self.bad[:-1] & (self.baseline.shares[population] < _NEVER_HELD)
         if self.feature.unseen_ratio >= _NEVER_HELD:
-            never[self.feature.unseen_bin] = False
-        return np.asarray(never)
+            never_held[:, self.feature.unseen_bin] = False
+        return np.asarray(stuck | (failed[:, :-1] & never_held).any(axis=1))
 
     def may_differ(self, counts: Ints, shares: Floats) -> Mask:
         out_of_range = counts[:, -1] >= _BAD_SHARE_RISE * counts[:, :-1].sum(axis=1)
@@ -120,7 +126,7 @@ class FeatureChecks(Checks):
         chance = self._drift_g[found.dof] - found.dof
         slight = rest < np.maximum(chance, found.size * self.thresholds.moderate / 2)
         little_else = (rest < excess / 5) | ((rest < excess / 2) & slight)
-        stuck = (found.shares[:, :-1].max(axis=1) > 0.99) & (found.shares[:, -1] < _BAD_SHARE_RISE)
+        stuck = (found.shares[:, :-1].max(axis=1) > _STUCK_SHARE) & (found.shares[:, -1] < _BAD_SHARE_RISE)
         return np.asarray((self._telling[top] & little_else) | (stuck & self.many_bins))
 
 

@@ -28,6 +28,8 @@ _LEAST_LEFT_MS = 5 * DAY_MS
 # If so many ended in it, they are one trouble that comes and goes, and it is judged with them.
 _RECURRING = 3
 _LASTING_MS = 2 * DAY_MS
+# A segment's change is the whole population's if the others moved this part of its distance, or half its PSI.
+_SHARED_PART = 0.7
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,7 @@ class Findings:
     `change` is against what is usual where `is_usual`, and otherwise against the baseline. `band` is 0 if PSI
     raised nothing, 1 for moderate and 2 for severe. `one_bin` says that PSI did, but one bin explains it.
     A finding that is not `telling` may be the doing of something else. It raises nothing, and ends nothing.
+    `no_cycle` says that it cannot be a part of the cycle, even if that is still being learned.
     """
 
     at: Indices
@@ -49,6 +52,7 @@ class Findings:
     is_usual: Mask
     learning: Mask
     telling: Mask
+    no_cycle: Mask
 
 
 class Judge:
@@ -101,6 +105,7 @@ class Judge:
             reference.size > 0,
             learning,
             self.checks.is_telling(change),
+            self.checks.rules_out_a_cycle(change, failed, spans.population, reference.size > 0),
         )
 
     def is_back(self, spans: Spans, counts: Ints, alerts: Sequence[Standing]) -> Mask:
@@ -138,17 +143,9 @@ class Judge:
 
     def others_are_calm(self, findings: Findings, which: Indices) -> Mask:
         """For some findings in segments, whether all other segments together are known not to share the change."""
-        spans, sizes = findings.spans[which], self.baseline.size
-        others = spans.for_each(len(sizes)).counts(self.series).reshape(len(spans), len(sizes), -1)
-        others *= ((np.arange(len(sizes)) != spans.population[:, None]) & (sizes > 0))[..., None]
-        # They are compared with their own baselines, mixed as their traffic is now.
-        events = others[..., :-1].sum(axis=2)
-        weights = events / np.maximum(events.sum(axis=1, keepdims=True), 1)
-        size = weights.any(axis=1) / np.maximum(weights**2 @ (1 / np.maximum(sizes, 1e-9)), 1e-12)
-        mixed, counts = Reference.exact((weights @ self.baseline.shares)[:, :-1], size), others.sum(axis=1)
-        rest, rows = self.checks.differences(counts, self.checks.beside(mixed, counts)), np.arange(len(spans))
+        rest, rows = self._pooled(findings.spans[which], with_own=False), np.arange(len(which))
         check = np.where(findings.failed, findings.change.g, 0)[which].round(6).argmax(axis=1)
-        is_cell, no_level = check < others.shape[2], np.zeros(len(spans))
+        is_cell, no_level = check < rest.shares.shape[1], np.zeros(len(which))
         under = np.where(
             is_cell,
             self.checks.cell_is_back(rest, check * is_cell, no_level),
@@ -156,6 +153,28 @@ class Judge:
         )
         slight = np.abs(rest.distance[rows, check]) < np.abs(findings.change.distance[which, check]) / 3
         return np.asarray(under & slight)
+
+    def others_share_it(self, findings: Findings, which: Indices) -> Mask:
+        """For some findings in segments, whether the others, and all segments together, moved nearly as far."""
+        check, rows = (
+            np.where(findings.failed, findings.change.g, 0)[which].round(6).argmax(axis=1),
+            np.arange(len(which)),
+        )
+        least = _SHARED_PART * np.abs(findings.change.distance[which, check])
+        pooled = (self._pooled(findings.spans[which], with_own=with_own) for with_own in (False, True))
+        return np.asarray(np.all([np.abs(found.distance[rows, check]) >= least for found in pooled], axis=0))
+
+    def _pooled(self, spans: Spans, *, with_own: bool) -> Differences:
+        """Compares the segments together, with or without each span's own, with their baselines."""
+        sizes = self.baseline.size
+        parts = spans.for_each(len(sizes)).counts(self.series).reshape(len(spans), len(sizes), -1)
+        parts *= (((np.arange(len(sizes)) != spans.population[:, None]) | with_own) & (sizes > 0))[..., None]
+        # The baselines are mixed as the traffic is now.
+        events = parts[..., :-1].sum(axis=2)
+        weights = events / np.maximum(events.sum(axis=1, keepdims=True), 1)
+        size = weights.any(axis=1) / np.maximum(weights**2 @ (1 / np.maximum(sizes, 1e-9)), 1e-12)
+        mixed, counts = Reference.exact((weights @ self.baseline.shares)[:, :-1], size), parts.sum(axis=1)
+        return self.checks.differences(counts, self.checks.beside(mixed, counts))
 
     def _unusual(self, spans: Spans, counts: Ints) -> tuple[Indices, Mask]:
         """The numbers of the spans that differ from the baseline and from what is usual, and their failed checks."""

@@ -77,6 +77,8 @@ class Tracker:
                 watch = self._watches[index]
                 raised = _raised(judge.checks, watch, findings, now)
                 watch.standing = _escalated(watch.standing, raised) if watch.standing else raised
+                if findings.no_cycle[now].any():
+                    watch.standing = replace(watch.standing, cycle_days=0)
                 self.changes.append((at_ms, watch.standing.alert))
         for index in np.flatnonzero(ending).tolist():
             self._ended.append(self._watches[index].end(int(changed_ms[index])))
@@ -114,6 +116,7 @@ class Tracker:
         if standing:
             news = findings.band[its] > ALERT_BANDS.index(standing.alert.band)
             news |= findings.spans.length_ms[its] < standing.span_ms
+            news |= findings.no_cycle[its] & bool(standing.cycle_days)
             if standing.alert.kind == "quality":
                 news |= (findings.band[its] > 0) & ~np.isin(at_ms, at_ms[findings.one_bin[its]])
             at_ms = np.where(np.isin(at_ms, at_ms[news]), at_ms, NEVER)
@@ -126,6 +129,9 @@ class Tracker:
             clear &= (spans.at_ms < episode.start_ms) | (spans.start_ms >= episode.end_ms)
         if judge.series.by_segment and not clear.all():
             clear[~clear] = judge.others_are_calm(findings, np.flatnonzero(~clear))
+        # In a slow drift of the whole population, chance takes some segment over the threshold first.
+        if judge.series.by_segment and (early := clear & spans.long).any():
+            clear[early] = ~judge.others_share_it(findings, np.flatnonzero(early))
         return clear & findings.telling
 
 
@@ -140,12 +146,10 @@ def _raised(checks: Checks, watch: Watch, findings: Findings, now: Indices) -> S
     drift = findings.band[best] > 0 and not findings.one_bin[now].any()
     by_cell = findings.change.g[best, :-2].round(6) if drift or not g[best, :-1].any() else g[best, :-1]
     cell, span = int(by_cell.argmax()), findings.spans[np.array([best])]
-    novel = False
-    if isinstance(checks, FeatureChecks):
-        novel = bool((findings.failed[now, :-1] & checks.never_held(span.population[0])).any())
-        # New categories take the place of old ones, and say more than the bin that they emptied.
-        if (unseen := checks.feature.unseen_bin) is not None and findings.failed[best, unseen]:
-            cell = unseen
+    # New categories take the place of old ones, and say more than the bin that they emptied.
+    unseen = checks.feature.unseen_bin if isinstance(checks, FeatureChecks) else None
+    if unseen is not None and findings.failed[best, unseen]:
+        cell = unseen
     alert = Alert(
         "relation" if watch.subject == "pair" else "drift" if drift else "quality",
         int(span.start_ms[0] - span.lead_ms[0]),
@@ -169,7 +173,8 @@ def _raised(checks: Checks, watch: Watch, findings: Findings, now: Indices) -> S
         level=levels[0],
         drift_level=levels[1],
         cycle_days=cycle_days(
-            learning=alert.learning and not novel, had_usual=bool(findings.is_usual[now].all())
+            learning=alert.learning,
+            had_usual=bool(findings.is_usual[now].all()),
         ),
         rest=isinstance(checks, RestChecks),
     )

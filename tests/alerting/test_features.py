@@ -177,6 +177,33 @@ def test_a_segment_alerts_by_itself_but_not_with_the_whole(moved, segments):
     assert hours_after(10 * DAY, alerts[0].start_ms) <= 24
 
 
+@pytest.mark.parametrize(("directions", "segments"), [((1, 1, 1, 1), [None]), ((1, -1, 1, -1), list("abcd"))])
+def test_a_slow_drift_alerts_on_segments_only_if_the_whole_does_not_share_it(directions, segments):
+    frame = steady(45, 5000)
+    group = np.random.default_rng(5).choice(4, len(frame), p=[0.4, 0.4, 0.1, 0.1])
+    frame["group"] = np.array(list("abcd"))[group]
+    baseline = baseline_of(frame[during(frame, 0 * DAY, 4 * DAY)], features=["x0"], segment_by="group")
+    frame["x0"] += 0.01 * ((frame["at"] - START) / DAY) * np.take(directions, group)
+    assert sorted((alert.segment for alert in alerts_of(baseline, frame)), key=str) == segments
+
+
+def test_a_stuck_value_in_the_first_week_is_not_taken_for_a_weekly_cycle():
+    frame = steady(19, 5000, 2)
+    for day in (3, 10, 17):
+        frame.loc[during(frame, day * DAY + 9 * HOUR, 12 * HOUR), "x0"] = 0.1
+    assert [round(hours_after(0 * DAY, alert.start_ms) / 24) for alert in alerts_of(NORMAL, frame)] == [
+        3,
+        10,
+        17,
+    ]
+
+
+def test_features_that_are_the_hour_and_the_weekday_are_learned():
+    frame = steady(24, 5000)
+    frame = frame.assign(hour=frame["at"].dt.hour, weekday=frame["at"].dt.day_of_week)
+    assert alerts_of(baseline_of(frame[during(frame, 0 * DAY, 7 * DAY)], pairs="none"), frame, 12 * DAY) == []
+
+
 def test_a_long_window_alerts_on_traffic_too_thin_for_a_week():
     frame = steady(100, 10, 2)
     frame["x0"] += during(frame, 50 * DAY, 99 * DAY)
