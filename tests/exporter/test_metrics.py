@@ -53,8 +53,8 @@ def test_no_series_stands_twice_and_the_budget_counts_them_all(rig):
     of_monitor = [labels for labels in series if ("monitor", "m") in labels]
     # The baseline's last segment takes unknown values. It has no events, so no feature has a result there.
     unjudged = 2 * 6
-    # Two features, whole and in four segments, and two kinds of traffic, each in three families.
-    not_alerting = 3 * (2 * 5 + 2 - len(rig.scrape().samples("alert")))
+    # Two features, whole and in four segments, their pair, and the monitor's three, each in three families.
+    not_alerting = 3 * (2 * 5 + 1 + 3 - len(rig.scrape().samples("alert")))
     assert len(of_monitor) + unjudged + not_alerting == most_series(
         rig.monitors[0].settings, rig.monitors[0].baseline
     )
