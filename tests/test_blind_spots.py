@@ -98,7 +98,7 @@ def test_an_earlier_baseline_keeps_its_hashes_and_knows_its_dominant_bin():
     assert baseline.bins_hash == "b49cd33acdaba895f8acebf0d1d6fdb82ab77abf6e88bacfb8486788ebbb18d7"
     assert baseline.layout.id == "17cfab5b1ad0b4972dae"
     arrears, merchant, *_ = baseline.features
-    assert (arrears.bins.labels[arrears.dominant_bin], merchant.unseen_bin) == ("[0]", None)
+    assert (arrears.dominant_label, merchant.unseen_bin) == ("[0]", None)
 
 
 def test_show_says_which_features_of_an_earlier_baseline_would_gain_from_a_rebuild():

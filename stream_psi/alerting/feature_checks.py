@@ -1,7 +1,5 @@
 """The checks of a feature's cells for bad values and jumps, and of the rest of a feature that one value dominates."""
 
-from typing import Self
-
 import numpy as np
 from msgspec.structs import replace
 
@@ -131,28 +129,20 @@ class FeatureChecks(Checks):
 
 
 class RestChecks(FeatureChecks):
-    """The checks of a feature without its `dominant` bin. Only drift counts, and a gross move out of range.
+    """The checks of a feature without its dominant bins. Only drift counts, and a gross move out of range.
 
     `hidden` are the cells to leave out. They include missing and invalid values, which the whole feature's
     checks judge by their share of all events.
     """
 
-    def __init__(self, feature: Feature, dominant: int, rules: Rules, features: int) -> None:
-        bins, counts = feature.bins, np.array(feature.whole.counts, float)
-        self.dominant, self.hidden = dominant, (dominant, *range(bins.missing, len(counts)))
+    def __init__(self, feature: Feature, rules: Rules, features: int) -> None:
+        counts = np.array(feature.whole.counts, float)
+        self.without, self.hidden = feature.dominant_label, feature.outside_rest
         counts[list(self.hidden)] = 0
         share = counts.sum() / sum(feature.whole.counts)
         whole = replace(feature.whole, size=feature.whole.size * share, counts=tuple(counts.tolist()))
         rest = replace(feature, whole=whole, segments=(), unseen_ratio=feature.unseen_ratio / share)
         super().__init__(rest, rules, features)
-
-    @classmethod
-    def of(cls, feature: Feature, rules: Rules, features: int) -> Self | None:
-        """Returns the checks, if the feature has a dominant bin and ordinary values outside it."""
-        dominant, ordinary = feature.dominant_bin, feature.whole.counts[: feature.bins.missing]
-        if dominant is None or not any(ordinary[:dominant] + ordinary[dominant + 1 :]):
-            return None
-        return cls(feature, dominant, rules, features)
 
     def failed(self, found: Differences, spans: Spans, *, is_usual: bool) -> Mask:
         failed = super().failed(found, spans, is_usual=is_usual)

@@ -18,7 +18,8 @@ def advance_feature(
     """Moves the watches through the spans, and returns the alerts that ended."""
     name, rules, features = feature.name, policy.rules, len(policy.baseline.features)
     judges = [Judge(policy, Series(source, name), FeatureChecks(feature, rules, features))]
-    if rest := RestChecks.of(feature, rules, features):
+    if feature.outside_rest:
+        rest = RestChecks(feature, rules, features)
         judges.append(Judge(policy, Series(source, name, hidden=rest.hidden), rest))
     ended = Tracker(judges, [whole]).advance(spans)
     if segments and (due := spans.batch | (spans.at_ms % SLOW_MS == 0)).any():

@@ -62,7 +62,7 @@ def _in_bin(feature: Feature, cell: int) -> str:
 
 
 def _rest(checks: RestChecks) -> str:
-    label = checks.feature.bins.labels[checks.dominant]
+    label = checks.without
     return {"[0]": "non-zero values", "missing": "values that are not missing"}.get(
         label, f"values outside {label}"
     )

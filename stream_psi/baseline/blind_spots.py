@@ -51,20 +51,21 @@ def _among_categories(feature: Feature, bins: CategoricalBins) -> str | None:
 
 
 def _among_numbers(feature: Feature, bins: NumericBins) -> str | None:
-    dominant, spread = feature.dominant_bin, _spread_bins(feature, bins)
-    if dominant is None or not spread or feature.method != "quantile":
+    dominant, spread = feature.dominant_bins, _spread_bins(feature, bins)
+    if not dominant or not spread or feature.method != "quantile":
         return None
-    share, label = _share(feature, dominant), bins.labels[dominant]
-    others = [at for at in range(bins.intervals) if feature.whole.counts[at] and at != dominant]
+    share, label = sum(_share(feature, at) for at in dominant), feature.dominant_label
+    others = [at for at in range(bins.intervals) if feature.whole.counts[at] and at not in dominant]
+    holds = "hold" if dominant[1:] else "holds"
     rows = feature.whole.size * sum(_share(feature, at) for at in others)
     if len(others) < _ENOUGH_BINS and rows < _ENOUGH_BINS * MIN_ROWS:
         return (
-            f"{label} holds {share:.1%} of its rows, and the {rows:,.0f} other number(s) fill only "
+            f"{label} {holds} {share:.1%} of its rows, and the {rows:,.0f} other number(s) fill only "
             f"{len(others)} bin(s), so a change among them may not show. Each bin needs about {MIN_ROWS} rows."
         )
     if share > _OVERWHELMING:
         return (
-            f"{label} holds {share:.1%} of its rows, so even a complete change of the other values moves "
+            f"{label} {holds} {share:.1%} of its rows, so even a complete change of the other values moves "
             "its PSI little. Its summary judges them on their own, once a window has `min_events` of them."
         )
     return None

@@ -101,18 +101,36 @@ class Feature(Struct, frozen=True, dict=True, forbid_unknown_fields=True, omit_d
         return None if self.whole.counts[self.bins.other] else self.bins.other
 
     @cached_property
-    def dominant_bin(self) -> int | None:
-        """The bin of the one value that holds over half of the baseline, if there is one.
+    def dominant_bins(self) -> tuple[int, ...]:
+        """The bins of the few values that hold over half of the baseline between them, if there are such.
 
-        That is a tied number, a special code, a category or `missing`, but not a bin of many values.
+        Each is a tied number, a special code, a category or `missing`, but not a bin of many values. Usually it
+        is one. Beside numbers that are spread out, it is each with a tenth of the rows, such as zero and a sentinel.
         """
-        counts, bins = self.whole.counts, self.bins
-        largest = counts.index(max(counts))
+        counts, bins, total = self.whole.counts, self.bins, sum(self.whole.counts)
+        least = total / 2
         if isinstance(bins, NumericBins):
-            is_one_value = largest in bins.single_values or bins.intervals <= largest <= bins.missing
+            single = [*bins.single_values, *range(bins.intervals, bins.missing + 1)]
+            if sum(counts[at] > 0 for at in range(bins.intervals) if at not in bins.single_values) >= 3:
+                least = total / 10
         else:
-            is_one_value = largest < bins.other or largest == bins.missing
-        return largest if is_one_value and 2 * counts[largest] > sum(counts) else None
+            single = [*range(bins.other), bins.missing]
+        heavy = tuple(at for at in single if counts[at] > least)
+        return heavy if 2 * sum(counts[at] for at in heavy) > total else ()
+
+    @cached_property
+    def outside_rest(self) -> tuple[int, ...]:
+        """The bins that are left out when the rest is judged on its own, or none if there is no rest.
+
+        They are the dominant ones, and those of missing and invalid values, whose share is of all events.
+        """
+        left_out = sorted({*self.dominant_bins, *range(self.bins.missing, len(self.bins.labels))})
+        has_rest = any(count for at, count in enumerate(self.whole.counts) if at not in left_out)
+        return tuple(left_out) if self.dominant_bins and has_rest else ()
+
+    @property
+    def dominant_label(self) -> str:
+        return " and ".join(self.bins.labels[at] for at in self.dominant_bins)
 
     def expected_beside(self, reference: Floats, counts: Ints) -> Floats:
         """Returns the `reference[..., bin]` counts that `counts[..., bin]` are to be compared with.

@@ -1,4 +1,4 @@
-"""Judges the rest of a feature on its own, where one value holds most of its rows.
+"""Judges the rest of a feature on its own, where a value or two hold most of its rows.
 
 Doubling the tenth of a column that is not zero gives a PSI of 0.04 overall, and of 0.4 within that tenth.
 """
@@ -14,21 +14,23 @@ from stream_psi.events.columns import Floats, Ints
 
 
 def rest_result(feature: Feature, expected: Floats, counts: Ints, rules: Rules) -> RestResult | None:
-    """Compares `counts[bin]` with the shares `expected[bin]`, both without the feature's dominant bin.
+    """Compares `counts[bin]` with the shares `expected[bin]`, both without the feature's dominant bins.
 
-    Returns None if it has no such bin, if the baseline has fewer than two others to compare, or if fewer
+    Returns None if it has no such bins, if the baseline has fewer than two others to compare, or if fewer
     than `min_events` events are left.
     """
-    dominant = feature.dominant_bin
-    if dominant is None or np.count_nonzero(expected) < 3:
+    if not feature.outside_rest:
         return None
     expected, counts = expected.copy(), counts.copy()
-    expected[dominant] = counts[dominant] = 0
+    expected[list(feature.outside_rest)] = counts[list(feature.outside_rest)] = 0
+    if np.count_nonzero(expected) < 2:
+        return None
     if (events := int(counts.sum())) < max(rules.min_events, 1):
         return None
     size = feature.whole.size * expected.sum()
     measures = measure(expected, size, counts, rules.thresholds_of(feature.name), rules)
     band = BANDS[int(measures.band)]
     _, direction = shift_and_direction(feature, measures.expected, measures.actual, band)
-    label = feature.bins.labels[dominant]
-    return RestResult(label, events, float(measures.psi), band, float(measures.p_value), direction)
+    return RestResult(
+        feature.dominant_label, events, float(measures.psi), band, float(measures.p_value), direction
+    )

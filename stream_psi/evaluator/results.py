@@ -34,7 +34,7 @@ class SegmentResult(Struct, frozen=True, gc=False):
 
 
 class RestResult(Struct, frozen=True, gc=False):
-    """The events outside the bin `without`, which holds most of the baseline, compared on their own."""
+    """The events with a value outside the bins `without`, which hold most of the baseline, compared on their own."""
 
     without: str
     events: int

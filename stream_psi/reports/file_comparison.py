@@ -59,6 +59,10 @@ def reason_to_fail(comparison: Comparison, band: Band, rules: Rules) -> str | No
         r.feature for r in comparison.features if any(part.band in failing for part in r.segments)
     ]:
         reasons.append(f"a segment of {listed(names)}")
+    if names := [
+        r.feature for r in comparison.features if r.band not in failing and r.rest and r.rest.band in failing
+    ]:
+        reasons.append(f"the values beside the commonest of {listed(names)}")
     if phrases := broken_relations(comparison.pairs, failing):
         reasons.append(f"the relation of {listed(phrases)}")
     return "; ".join(reasons) or None

@@ -29,6 +29,8 @@ def print_comparison(comparison: Comparison, baseline: FrozenBaseline, rules: Ru
     bands = ", ".join(f"{n} {band}" for band, n in Counter(result.band for result in results).items())
     if moved := sum(map(_moved_in_a_segment, results)):
         bands += f"; moved in a segment: {moved}"
+    if moved := sum(map(_moved_in_the_rest, results)):
+        bands += f"; moved beside a dominant value: {moved}"
     if broken := sum(pair.band in DRIFTED for pair in comparison.pairs):
         bands += f"; broken pairs: {broken}"
     if comparison.events < rules.min_events:
@@ -50,7 +52,11 @@ def print_comparison(comparison: Comparison, baseline: FrozenBaseline, rules: Ru
 
 def _what_moved(result: FeatureResult) -> str:
     quiet = result.band in ("stable", "insufficient_data") and not _moved_in_a_segment(result)
-    return "" if quiet and not (result.rest and result.rest.band in DRIFTED) else result.summary
+    return "" if quiet and not _moved_in_the_rest(result) else result.summary
+
+
+def _moved_in_the_rest(result: FeatureResult) -> bool:
+    return result.band not in DRIFTED and result.rest is not None and result.rest.band in DRIFTED
 
 
 def _moved_in_a_segment(result: FeatureResult) -> bool:
@@ -82,6 +88,9 @@ def _print_other_figures(results: Sequence[FeatureResult], rules: Rules, score: 
         for figure in (*FIGURES, *(FIGURES_BY_NAME[name] for name in rules.distances))
         if figure.terminal_title
     }
+    if score is not None:
+        shifts = columns[FIGURES_BY_NAME["score_shift"].terminal_title or ""]
+        shifts[:] = [cell or "unknown" * (r.band in DRIFTED) for r, cell in zip(results, shifts, strict=True)]
     figures = {heading: cells for heading, cells in columns.items() if any(cells)}
     rows = [
         (result.feature, *cells)

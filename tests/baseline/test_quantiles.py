@@ -53,7 +53,7 @@ def test_weights_decide_what_is_dominant(random):
     values = mostly(random, 4000, 0.05)
     weights = np.where(values == 0, 200.0, 1.0)
     feature = fitted({"x": values, "w": weights}, weight="w").features[0]
-    assert feature.bins.labels[feature.dominant_bin] == "[0]"
+    assert feature.dominant_label == "[0]"
     assert feature.whole.counts[2:11] == pytest.approx([np.count_nonzero(values) / 9] * 9, abs=1)
 
 
@@ -111,4 +111,4 @@ def test_a_refit_on_the_same_levels_keeps_its_stored_counts(random):
 )
 def test_the_dominant_bin_is_one_value_with_over_half_of_the_rows(values, spec, label):
     feature = feature_of(values, **spec)
-    assert dict(enumerate(feature.bins.labels)).get(feature.dominant_bin) == label
+    assert (feature.dominant_label or None) == label
