@@ -4,18 +4,18 @@ Throughout, `ordered` is the baseline's finite, ordinary values in rising order.
 """
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from decimal import Decimal
 from itertools import pairwise
 
 import numpy as np
 
 from stream_psi.baseline.bins import Edge, Side
+from stream_psi.baseline.levels import LEAST_ROOM, MOST_ROOM, level_spans
 from stream_psi.baseline.quantiles import quantile_places, run_of
 from stream_psi.events.columns import Floats, float32_twins, margins
 
-# A tied fraction has room to be rounded to four decimals at least, and to two at most.
-_LEAST_ROOM, _MOST_ROOM = 0.00006, 0.005
+_Spans = Mapping[float, tuple[float, float]]
 
 
 def quantile_edges(ordered: Floats, weights: Floats | None, bins: int) -> tuple[Edge, ...]:
@@ -26,11 +26,15 @@ def quantile_edges(ordered: Floats, weights: Floats | None, bins: int) -> tuple[
     if len(ordered) == 0:
         return ()
     ordered = _without_rounding_error(ordered)
+    if spans := level_spans(ordered):
+        # Each level is named by the lowest of the values that share it.
+        levels = np.array(list(spans))
+        ordered = np.repeat(levels, np.diff(np.searchsorted(ordered, levels), append=len(ordered)))
     tied, quantiles = quantile_places(ordered, weights, bins)
-    rooms = {value: _room(value, ordered) for value in tied}
+    taken = [_span(value, ordered, spans) for value in tied]
     places: list[tuple[float, Side]] = [(value, side) for value in tied for side in ("left", "right")]
-    places += [(at, "right") for at in quantiles if all(abs(at - value) > rooms[value] for value in tied)]
-    return _edges(places, ordered, typed=False)
+    places += [(at, "right") for at in quantiles if not any(low <= at <= high for low, high in taken)]
+    return _edges(places, ordered, spans)
 
 
 def uniform_edges(ordered: Floats, weights: Floats | None, bins: int) -> tuple[Edge, ...]:
@@ -49,18 +53,31 @@ FITTERS = {"quantile": quantile_edges, "uniform": uniform_edges}
 
 def given_edges(points: Sequence[float], closed: Side, ordered: Floats) -> tuple[Edge, ...]:
     """Returns edges at the points that the user gave."""
-    return _edges([(point, closed) for point in points], ordered, typed=True)
+    return _edges([(point, closed) for point in points], ordered, None)
 
 
 def range_room(ordered: Floats) -> tuple[float, float]:
     """Returns how far rounding may take the lowest value down, and the highest up."""
-    return (_room(float(ordered[0]), ordered), _room(float(ordered[-1]), ordered)) if len(ordered) else (0, 0)
+    if not len(ordered):
+        return 0, 0
+    lowest, highest = ordered[[0, -1]].tolist()
+    if spans := level_spans(ordered):
+        return lowest - spans[min(spans)][0], spans[max(spans)][1] - highest
+    return _room(lowest, ordered), _room(highest, ordered)
+
+
+def _span(value: float, ordered: Floats, spans: _Spans) -> tuple[float, float]:
+    """Returns the least and greatest number that counts as this value of the baseline."""
+    if value in spans:
+        return spans[value]
+    room = _room(value, ordered)
+    return value - room, value + room
 
 
 def _room(value: float, ordered: Floats) -> float:
-    """Returns how far a value of the baseline may be rounded, either way, and still count as itself.
+    """Returns how far a value that is not one of a few levels may be rounded, either way, and count as itself.
 
-    Only a tied fraction has any room: 1% of the gap to its nearer neighbour, kept between the limits above,
+    Only a tied fraction has any room: 1% of the gap to its nearer neighbour, kept between the two limits,
     and never over a third of that gap. So a new level halfway between two is not taken for either.
     """
     run = run_of(value, ordered)
@@ -71,7 +88,7 @@ def _room(value: float, ordered: Floats) -> float:
     reach = max(min(rows // 10, (len(ordered) - rows) // 200), 1)
     neighbours = ordered[[max(run.start - reach, 0), min(run.stop - 1 + reach, len(ordered) - 1)]].tolist()
     gap: float = min((abs(other - value) for other in neighbours if other != value), default=abs(value))
-    return min(max(gap / 100, _LEAST_ROOM), _MOST_ROOM, gap / 3)
+    return min(max(gap / 100, LEAST_ROOM), MOST_ROOM, gap / 3)
 
 
 def _without_rounding_error(ordered: Floats) -> Floats:
@@ -94,11 +111,11 @@ def _as_typed(value: float) -> float:
     return shortest if widened == value and not value.is_integer() else value
 
 
-def _edges(places: Iterable[tuple[float, Side]], ordered: Floats, *, typed: bool) -> tuple[Edge, ...]:
-    """Returns the distinct edges at these places, in order. `typed` means that a person chose the numbers."""
+def _edges(places: Iterable[tuple[float, Side]], ordered: Floats, spans: _Spans | None) -> tuple[Edge, ...]:
+    """Returns the distinct edges at these places, in order. `spans` is None if a person chose the numbers."""
     by_cut = {at if side == "left" else math.nextafter(at, math.inf): (at, side) for at, side in places}
     exact = [Edge(at, side, cut) for cut, (at, side) in sorted(by_cut.items()) if math.isfinite(cut)]
-    safe = [Edge(edge.at, edge.closed, _safe_cut(edge, ordered, typed=typed)) for edge in exact]
+    safe = [Edge(edge.at, edge.closed, _safe_cut(edge, ordered, spans)) for edge in exact]
     # Edges that float32 cannot tell apart are for data that has never been through it.
     while crossed := [at for at, (lower, upper) in enumerate(pairwise(safe)) if lower.cut >= upper.cut]:
         for at in crossed:
@@ -106,7 +123,7 @@ def _edges(places: Iterable[tuple[float, Side]], ordered: Floats, *, typed: bool
     return tuple(safe)
 
 
-def _safe_cut(edge: Edge, ordered: Floats, *, typed: bool) -> float:
+def _safe_cut(edge: Edge, ordered: Floats, spans: _Spans | None) -> float:
     """Returns the edge's cut, moved just enough that tied values beside it stay on their side when rounded.
 
     An edge that a person chose makes room only for a trip through float32.
@@ -117,14 +134,15 @@ def _safe_cut(edge: Edge, ordered: Floats, *, typed: bool) -> float:
             return min(edge.cut, *twins)
         return max(edge.cut, math.nextafter(max(twins), math.inf))
 
+    typed = spans is None
     if typed and not edge.at.is_integer() and edge.at in float32_twins(edge.at):
         return holding(edge.at, float32_twins(edge.at))
     if typed and edge.at.is_integer() and edge.at == float32_twins(edge.at)[0]:
         return edge.cut
     split = int(np.searchsorted(ordered, edge.cut))
     for value in ordered[max(split - 1, 0) : split + 1].tolist():
-        room, (low, high) = 0 if typed else _room(value, ordered), margins(value)
-        run, cut = run_of(value, ordered), holding(value, (min(low, value - room), max(high, value + room)))
+        ends = (*margins(value), *(() if spans is None else _span(value, ordered, spans)))
+        run, cut = run_of(value, ordered), holding(value, (min(ends), max(ends)))
         displaced = abs(int(np.searchsorted(ordered, cut)) - split)
         if (
             cut != edge.cut

@@ -8,10 +8,13 @@ from itertools import pairwise
 
 import numpy as np
 
+from stream_psi.baseline.levels import rows_by_level
 from stream_psi.events.columns import Floats
 
 # A bin that a tie frees is spent only where it will hold about this many rows of the baseline.
 MIN_ROWS = 30
+# So many levels may each have a bin, however few bins were asked for.
+_MOST_LEVELS = 50
 
 
 def quantile_places(ordered: Floats, weights: Floats | None, bins: int) -> tuple[set[float], list[float]]:
@@ -23,7 +26,7 @@ def quantile_places(ordered: Floats, weights: Floats | None, bins: int) -> tuple
     >>> quantile_places(np.array([0.0] * 910 + list(range(1, 91))), None, 4)
     ({0.0}, [30.666666666666668, 60.333333333333336])
     """
-    tied = _heavy_values(ordered, weights, bins, min_rows=min(len(ordered), 2)) | _levels(ordered, 2 * bins)
+    tied = _heavy_values(ordered, weights, bins, min_rows=min(len(ordered), 2)) | _levels(ordered, bins)
     if not tied:
         return tied, _quantiles(ordered, weights, bins, tied)
     # Among the values that are left, another may now hold the share of one of the bins that are left.
@@ -73,20 +76,15 @@ def _heavy_values(ordered: Floats, weights: Floats | None, bins: int, min_rows: 
     }
 
 
-def _levels(ordered: Floats, most: int) -> set[float]:
-    """Returns the values with `MIN_ROWS`, if there are `most` distinct values or fewer and some are fractions.
+def _levels(ordered: Floats, bins: int) -> set[float]:
+    """Returns the values with `MIN_ROWS`, if there are few distinct values and some are fractions.
 
     Such a column is a table's output, as weights of evidence are, and any value between its levels is news.
     """
-    rows: dict[float, int] = {}
-    start = 0
-    while start < len(ordered):
-        if len(rows) == most:
-            return set()
-        value = float(ordered[start])
-        rows[value] = run_of(value, ordered).stop - start
-        start += rows[value]
-    return set() if all(map(float.is_integer, rows)) else {value for value in rows if rows[value] >= MIN_ROWS}
+    rows = rows_by_level(ordered, max(2 * bins, _MOST_LEVELS))
+    levels = {value for value in rows if rows[value] >= MIN_ROWS}
+    # Many levels of which most are rare are more likely a rounded measurement.
+    return levels if len(rows) <= 2 * bins or len(levels) >= 0.9 * len(rows) else set()
 
 
 def _stretches(ordered: Floats, tied: Set[float]) -> list[slice]:

@@ -82,6 +82,47 @@ def test_a_level_with_less_than_a_bins_share_is_seen_to_move_halfway(moved):
     assert compared(before, after.round(4)).band == "severe"
 
 
+@pytest.mark.parametrize("seed", range(40))
+def test_close_levels_keep_their_bins_and_stay_in_range(seed):
+    random = np.random.default_rng(seed)
+    apart = random.normal(0, 0.3, random.integers(1, 30))
+    close = apart + random.normal(0, random.choice([1e-6, 3e-5, 1e-4]), len(apart))
+    levels = np.concatenate([apart, close]).round(random.choice([5, 10]))
+    values = np.repeat(levels, random.choice([2, 40, 300, 2000], len(levels)))
+    for served in (values, values.round(4), values.round(5), values.round(6)):
+        for sent in (served, served.astype(np.float32).astype(float)):
+            result = compared(values, sent)
+            assert (result.psi, result.out_of_range_ratio) == (0, 0)
+
+
+@pytest.mark.parametrize(
+    ("levels", "bins"),
+    [
+        ([0.1234367891, 0.1235267891], 2),
+        ([0.1234367891, 0.1234167891, 0.7], 2),
+        ([1e-6, 2e-5, 0.3], 3),
+        ([0.50001, 0.50002, 0.50003], 3),
+    ],
+)
+def test_levels_that_round_alike_share_a_bin_unless_the_column_is_finer_than_that(levels, bins):
+    assert np.count_nonzero(feature_of(np.repeat(levels, 100)).whole.counts) == bins
+
+
+@pytest.mark.parametrize("decimals", [2, 3])
+def test_well_separated_levels_may_have_fewer_decimals(decimals):
+    values = np.repeat(np.log(np.arange(2, 18)), 100)
+    result = compared(values, values.round(decimals))
+    assert (result.psi, result.out_of_range_ratio) == (0, 0)
+
+
+@pytest.mark.parametrize("count", [21, 35, 50])
+def test_many_levels_are_seen_to_move_halfway(random, count):
+    levels = np.log(np.arange(2, count + 2))
+    before, halfway = random.choice(levels, 20_000), (levels[1:] + levels[:-1]) / 2
+    assert compared(before, random.choice(levels, 1000).round(4)).band == "stable"
+    assert compared(before, random.choice(halfway, 1000).round(4)).band == "severe"
+
+
 def test_an_imputed_mean_among_untied_values_may_be_rounded(random):
     values = np.where(random.random(200_000) < 0.3, 0.0123456789, random.normal(size=200_000))
     assert compared(values, values.round(4)).psi < 0.001
