@@ -1,9 +1,12 @@
 """Chooses a baseline's pairs, and counts their tables.
 
 `pairs: auto` keeps the spanning tree of highest mutual information, after Chow and Liu (1968), less the pairs
-whose relation could be chance. So there are fewer pairs than features.
+whose relation could be chance. Where a feature may be a model's output, a second tree goes around it.
+So there are fewer than two pairs for each feature.
 """
 
+import re
+from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
@@ -28,6 +31,23 @@ _TREE_FEATURES_AT_ONCE = 64
 _CHANCE = 0.001
 # This puts any link to the score behind the weakest link between two inputs.
 _SCORE_WEIGHT = 1e-12
+# In a smaller tree, some feature is in most of the pairs whatever its shape.
+_LEAST_PAIRS_FOR_HUB = 4
+_OUTPUT_WORDS = frozenset(
+    {
+        "score",
+        "pd",
+        "probability",
+        "prob",
+        "proba",
+        "prediction",
+        "predicted",
+        "pred",
+        "logit",
+        "output",
+        "yhat",
+    }
+)
 
 
 def with_pairs(
@@ -53,9 +73,8 @@ def with_pairs(
     weights = None if weights is None else weights[rows]
     slices = {name: _slices(grouped[name], take(columns[name], rows)) for name in names}
     if spec.pairs == "auto":
-        score = names.index(spec.score.feature) if spec.score and spec.score.feature in names else None
-        tree = _tree(np.array([slices[name] // SLICES for name in names]), weights, score)
-        listed = sorted((names[min(edge)], names[max(edge)]) for edge in tree)
+        row_groups = np.array([slices[name] // SLICES for name in names])
+        listed = _related(names, row_groups, weights, spec.score.feature if spec.score else None)
     paired = {name for pair in listed for name in pair}
     return replace(
         baseline,
@@ -111,22 +130,43 @@ def _counted(
     return Pair(feature, other, size, tuple(map(tuple, counts.tolist())), tuple(map(tuple, table.tolist())))
 
 
-def _tree(groups: Indices, weights: Floats | None, score: int | None) -> Iterator[Sequence[int]]:
-    """Yields the edges of the forest of highest mutual information for `groups[feature, row]`, by Prim's method.
+def _related(
+    names: Sequence[str], groups: Indices, weights: Floats | None, score: str | None
+) -> list[tuple[str, str]]:
+    """Returns the pairs of `pairs: auto` for `groups[feature, row]`, in order."""
+    rows = _sample(groups.shape[1], max(_TREE_VALUES // len(names), _LEAST_TREE_ROWS))
+    information = _mutual_information(groups[:, rows], None if weights is None else weights[rows])
+    scores = [at for at, name in enumerate(names) if name == score]
+    edges = set(_tree(information, scores))
+    # A guess may be wrong, so the first tree's pairs stay.
+    if outputs := _likely_outputs(names, edges):
+        edges.update(_tree(information, [*scores, *outputs]))
+    return sorted((names[first], names[second]) for first, second in edges)
 
-    The feature numbered `score` links only inputs that nothing else does. A model scores wrongly joined inputs
+
+def _likely_outputs(names: Sequence[str], edges: Collection[tuple[int, int]]) -> list[int]:
+    """Returns the features that may be a model's output, by their names or by being in most of the pairs."""
+    pairs = Counter(feature for edge in edges for feature in edge)
+    hubs = [at for at in pairs if len(edges) >= _LEAST_PAIRS_FOR_HUB and 2 * pairs[at] > len(edges)]
+    words = (re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name) for name in names)
+    return hubs + [at for at, found in enumerate(words) if _OUTPUT_WORDS.intersection(map(str.lower, found))]
+
+
+def _tree(information: Floats, scores: list[int]) -> Iterator[tuple[int, int]]:
+    """Yields the edges of the forest of highest `information[feature, feature]`, by Prim's method.
+
+    The features in `scores` link only inputs that nothing else does. A model scores wrongly joined inputs
     as readily as right ones, so inputs that were linked through the score could part unseen.
     """
-    features = len(groups)
-    rows = _sample(groups.shape[1], max(_TREE_VALUES // features, _LEAST_TREE_ROWS))
-    information = _mutual_information(groups[:, rows], None if weights is None else weights[rows])
-    if score is not None:
-        information[score] = information[:, score] = information[score] * _SCORE_WEIGHT
+    features = len(information)
+    is_score = np.isin(np.arange(features), scores)
+    information = np.where(is_score | is_score[:, None], information * _SCORE_WEIGHT, information)
     joined, best, nearest = np.zeros(features, bool), np.zeros(features), np.zeros(features, int)
     for _ in range(features):
         newest = int(np.where(joined, -1, best).argmax())
         if best[newest] > 0:
-            yield int(nearest[newest]), newest
+            other = int(nearest[newest])
+            yield min(other, newest), max(other, newest)
         joined[newest] = True
         nearest[information[newest] > best] = newest
         best = np.maximum(best, information[newest])

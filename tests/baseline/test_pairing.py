@@ -37,11 +37,27 @@ def test_wide_and_long_data_is_sampled_and_gives_the_same_tree(monkeypatch):
 def test_a_named_score_never_stands_between_related_inputs():
     inputs = DATA[["debt", "arrears_2"]]
     scored = inputs.assign(score=np.log(DATA["debt"]) + DATA["arrears_2"])
-    assert ("arrears_2", "debt") not in Baseline.fit(scored).pairs
     pairs = Baseline.fit(scored, {"score": "score"}).pairs
     assert (pairs[0], len(pairs)) == (("arrears_2", "debt"), 2)
     unrelated = DATA[["limit", "noise"]].assign(score=DATA["limit"] + DATA["noise"])
     assert Baseline.fit(unrelated, {"score": "score"}).pairs == [("limit", "score"), ("noise", "score")]
+
+
+@pytest.mark.parametrize(
+    ("name", "inputs", "is_bypassed"),
+    [("z", 5, True), ("z", 3, False), ("modelScore", 3, True), ("PD_12m", 2, True), ("updated", 3, False)],
+)
+def test_inputs_are_also_linked_around_a_likely_output(name, inputs, is_bypassed):
+    random = np.random.default_rng(0)
+    frame = pd.DataFrame(random.normal(size=(6000, 1)) + 0.6 * random.normal(size=(6000, inputs))).add_prefix(
+        "x"
+    )
+    joined = frame[5000:].assign(x0=random.permutation(frame["x0"][5000:]))
+    before, after = (part.assign(**{name: part.sum(axis=1)}) for part in (frame[:5000], joined))
+    pairs = Baseline.fit(before).compare(after).pairs
+    direct = [pair for pair in pairs if name not in pair.names]
+    assert (len(pairs) - len(direct), len(direct)) == (inputs, inputs - 1 if is_bypassed else 0)
+    assert all((pair.band == "severe") == ("x0" in pair.names) for pair in direct)
 
 
 def test_pairs_can_be_listed_or_turned_off_and_leave_the_features_blocks_alone():
