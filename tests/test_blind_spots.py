@@ -71,7 +71,8 @@ def test_the_rest_has_the_psi_that_it_would_have_as_a_column_of_its_own():
 @pytest.mark.parametrize(
     ("values", "words"),
     [
-        (SHOPS, "a shift among the rare ones will not"),
+        (SHOPS, "will not show, even if they all stick on one"),
+        ([f"shop{number % 7000}" for number in range(ROWS)], "well past the 40% expected"),
         ([f"user{number}" for number in range(500)], "100% of its rows are expected in `unseen`"),
         ([0] * 980 + list(range(1, 21)), "the 20 other number(s) fill only 1 bin(s)"),
         ([0] * 20_000 + list(range(1, 300)), "moves its PSI little"),

@@ -34,15 +34,20 @@ def _among_categories(feature: Feature, bins: CategoricalBins) -> str | None:
     rare = _share(feature, bins.other) + unseen
     if unseen > 0.5:
         return (
-            f"{unseen:.0%} of its rows are expected in `unseen`, so a change of values will hardly show. "
+            f"{unseen:.0%} of its rows are expected in `unseen`, so a change of values will hardly show, "
+            "even if they all stick on one. "
             "Build the baseline from more rows of recent data, or monitor a coarser grouping."
         )
     if rare > 0.5:
-        effect = (
-            "Neither new values nor a shift among those will show"
-            if bins.seen is None
-            else "New values will show as `unseen`, but a shift among the rare ones will not"
-        )
+        effect = "A shift among the rare ones will not show, even if they all stick on one"
+        if bins.seen is None:
+            effect += ", and nor will new values"
+        elif unseen >= _LARGE_OTHER:
+            effect += (
+                f". New values show only as far as they take `unseen` well past the {unseen:.0%} expected"
+            )
+        else:
+            effect += ". New values will show as `unseen`"
         return (
             f"{rare:.0%} of its rows have values with no bin of their own, and share `other`. {effect}. "
             "Give it more `bins` and the rows to fill them, or monitor a coarser grouping."
