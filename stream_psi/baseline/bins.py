@@ -13,6 +13,7 @@ from stream_psi.baseline.seen import SeenFilter
 from stream_psi.events.columns import (
     NULL_MARKERS,
     Column,
+    Floats,
     Indices,
     Ints,
     as_dictionary,
@@ -25,6 +26,7 @@ Side: TypeAlias = Literal["left", "right"]
 
 # Up to here, one vector comparison for each edge beats a binary search for each value.
 _MAX_EDGES_TO_COMPARE = 64
+_LEAST_VALUES_TO_COMPARE = 500
 _OTHER_SPELLING = {"1": "true", "0": "false", "true": "1", "false": "0"}
 
 
@@ -76,6 +78,10 @@ class NumericBins(Struct, frozen=True, dict=True, forbid_unknown_fields=True, ta
         special = (f"special {text[code]}" for code in self.special)
         return (*self._interval_labels(text), *special, *self.reserved)
 
+    @cached_property
+    def _cuts(self) -> Floats:
+        return np.array([edge.cut for edge in self.edges], np.float64)
+
     def _interval_labels(self, text: dict[float, str]) -> Iterator[str]:
         for low, high in pairwise((None, *self.edges, None)):
             if low and high and low.at == high.at:
@@ -90,12 +96,12 @@ class NumericBins(Struct, frozen=True, dict=True, forbid_unknown_fields=True, ta
         numbers = as_numbers(column)
         values = np.ascontiguousarray(numbers.values)
         bins: Indices
-        if len(self.labels) <= _MAX_EDGES_TO_COMPARE:
+        if len(self.labels) <= _MAX_EDGES_TO_COMPARE and len(values) >= _LEAST_VALUES_TO_COMPARE:
             bins = np.zeros(len(values), np.uint8)
             for edge in self.edges:
                 bins += (values >= edge.cut).view(np.uint8)
         else:
-            bins = np.searchsorted([edge.cut for edge in self.edges], values, side="right")
+            bins = self._cuts.searchsorted(values, side="right")
         for index, code in enumerate(self.special, self.intervals):
             # A code also matches its float32 forms. Not so a whole number, whose float32 form is another whole
             # number, and may well be an ordinary value.

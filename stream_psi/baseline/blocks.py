@@ -84,6 +84,13 @@ class SparseCounts(NamedTuple):
         """
         if len(parts) == 1:
             return parts[0]
+        size = 1 + max((int(part.cells[-1]) for part in parts if len(part.cells)), default=0)
+        if 8 * sum(len(part.cells) for part in parts) > size:
+            # Adding into one array is then quicker than sorting, and needs no copy of the parts.
+            counts = np.zeros(size, np.int64)
+            for part in parts:
+                counts[part.cells] += part.values
+            return cls.of(counts)
         cells, values = (np.concatenate(arrays) for arrays in zip(*parts, strict=True))
         order = np.argsort(cells, kind="stable")
         cells = cells[order]

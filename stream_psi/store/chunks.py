@@ -84,7 +84,9 @@ def pack(counts: SparseCounts) -> bytes:
     """
     planes = [_planes(numbers) for numbers in (np.diff(counts.cells, prepend=0), counts.values)]
     header = _HEADER.pack(len(counts.cells), *map(len, planes))
-    return zlib.compress(b"".join([header, *(part.tobytes() for part in planes)]), 1)
+    # The planes hold runs and skewed bytes, but no repeated phrases, so zlib need not search for any.
+    compressor = zlib.compressobj(1, strategy=zlib.Z_RLE)
+    return compressor.compress(b"".join([header, *(part.tobytes() for part in planes)])) + compressor.flush()
 
 
 def _planes(numbers: Ints) -> np.typing.NDArray[np.uint8]:
