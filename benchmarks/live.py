@@ -126,7 +126,7 @@ def shared_topic(bench):
 
 
 def density(bench):
-    """An hour of events is on the topic at the start, so that both windows are full."""
+    """An hour of events is on the topic at the start, so that the short windows are full."""
     features = {f"feature_{at:02}": {"density": True} for at in range(200)}
     events.write_baseline(bench.folder, 200, segment_by="channel", features=features)
     values, producer, seconds = events.as_json(200), bench.kafka.producer({}), 120
@@ -136,17 +136,19 @@ def density(bench):
             bench.fill(producer, topic, values[minute * 300 :], 600, stamp_ms)
         with bench.monitors(topic, FAST) as [monitor]:
             monitor.wait_for(lambda scrape: scrape.value("records_total") == 36_000)
-            started_s, before, peak = time.monotonic(), cpu_s(monitor), 0
-            for second in range(seconds):
-                bench.fill(producer, topic, values[second * 10 :], 10)
-                if second % SCRAPE_EVERY_S == 0:
-                    monitor.get("/metrics")
-                peak = max(peak, psutil.Process(monitor.process.pid).memory_info().rss)
-                time.sleep(max(started_s + second + 1 - time.monotonic(), 0))
-            share = (cpu_s(monitor) - before) / (time.monotonic() - started_s)
-    yield Row(
-        "200 density features, 10 segments, 10 events a second", f"{share:.1%} of a core, {peak / 1e6:.0f} MB"
-    )
+            for how, scraped in (("scraped every 15 s", True), ("not scraped", False)):
+                started_s, before, peak = time.monotonic(), cpu_s(monitor), 0
+                for second in range(seconds):
+                    bench.fill(producer, topic, values[second * 10 :], 10)
+                    if scraped and second % SCRAPE_EVERY_S == 0:
+                        monitor.get("/metrics")
+                    peak = max(peak, psutil.Process(monitor.process.pid).memory_info().rss)
+                    time.sleep(max(started_s + second + 1 - time.monotonic(), 0))
+                share = (cpu_s(monitor) - before) / (time.monotonic() - started_s)
+                yield Row(
+                    f"200 density features, 10 segments, 10 events a second, {how}",
+                    f"{share:.1%} of a core, {peak / 1e6:.0f} MB",
+                )
 
 
 def footprint(bench):
