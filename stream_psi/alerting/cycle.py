@@ -15,6 +15,8 @@ from stream_psi.clock import DAY_MS, HOUR_MS, MINUTE_MS
 from stream_psi.events.columns import Indices, Ints, Mask
 
 SATURDAY = 5
+# 1 January 1970 was a Thursday, and Monday is 0.
+EPOCH_WEEKDAY = 3
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 # The days since 1970 that `datetime` can hold in any zone.
@@ -78,8 +80,7 @@ def earlier_days(
     for population, its in episodes.items():
         if its and (rows := spans.population == population).any():
             usable[rows] &= ~_in_alert(its, spans.at_ms[rows, None], starts[rows], ends[rows])
-    # 1 January 1970 was a Thursday.
-    weekday = ((middle_ms[:, 0] + offsets[:, 0]) // DAY_MS + 3) % 7
+    weekday = ((middle_ms[:, 0] + offsets[:, 0]) // DAY_MS + EPOCH_WEEKDAY) % 7
     return EarlierDays(starts, ends, usable, weekday, spans.population), row
 
 

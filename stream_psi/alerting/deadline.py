@@ -4,7 +4,7 @@ from datetime import datetime
 
 import numpy as np
 
-from stream_psi.alerting.cycle import midnight_of
+from stream_psi.alerting.cycle import EPOCH_WEEKDAY, midnight_of
 from stream_psi.alerting.policy import Policy
 from stream_psi.alerting.source import EVENTS, Series, Source
 from stream_psi.alerting.state import Alert, Standing, Watch
@@ -22,7 +22,7 @@ def advance_deadline(
     traffic, ended, reached_ms = Series(source), [], period[0]
     for day in range(period[0] // DAY_MS - 1, period[1] // DAY_MS + 2):
         due_ms = _deadline_ms(policy, expect, day)
-        if not period[0] < due_ms <= period[1] or WEEKDAYS[(day + 3) % 7] not in expect.days:
+        if not period[0] < due_ms <= period[1] or WEEKDAYS[(day + EPOCH_WEEKDAY) % 7] not in expect.days:
             continue
         ended += _catch_up(source, (reached_ms, due_ms), watch)
         reached_ms, start_ms = due_ms, _deadline_ms(policy, expect, day - 1)

@@ -40,7 +40,7 @@ def decide(policy: Policy, state: AlertState, source: Source, until_ms: int) -> 
     if state.until_ms is not None:
         until_ms = max(until_ms, state.until_ms)
     watches, ended = _under_policy(policy, state)
-    segments = policy.baseline.segments.labels if policy.baseline.segments else ()
+    segments = policy.baseline.segment_labels
 
     for period in _blocks(source, state.until_ms, until_ms):
         spans = feature_spans(policy, source, period)
@@ -85,7 +85,7 @@ def _under_policy(policy: Policy, state: AlertState) -> tuple[Watches, list[Aler
     )
     before = _by_names(state.baselines, state.pair_baselines)
     renewed = [names for names, old in before.items() if hashes.get(names, old) != old]
-    segments = (None, *(policy.baseline.segments.labels if policy.baseline.segments else ()))
+    segments = (None, *policy.baseline.segment_labels)
     for watch in map(copy, state.watches):
         names, has_baseline = (watch.feature, watch.other), watch.subject in ("feature", "pair")
         dropped = has_baseline and (names not in hashes or watch.segment not in segments)

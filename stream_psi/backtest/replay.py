@@ -97,7 +97,7 @@ def _by_segment(
 ) -> Iterator[PsiSeries]:
     """Yields the PSI of each feature in each segment, in the windows where the segment holds `min_events`."""
     results = 0
-    for index, name in enumerate(baseline.segments.labels if baseline.segments else ()):
+    for index, name in enumerate(baseline.segment_labels):
         members = np.flatnonzero(events.segment == index)
         first, stop = np.searchsorted(members, spans.first), np.searchsorted(members, spans.stop)
         at = np.flatnonzero(stop - first >= rules.min_events)

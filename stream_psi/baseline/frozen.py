@@ -209,6 +209,11 @@ class FrozenBaseline(Struct, frozen=True, dict=True, forbid_unknown_fields=True,
             raise ValueError("a pair needs two features that have `groups`")
 
     @property
+    def segment_labels(self) -> tuple[str, ...]:
+        """The segments' labels, of which there are none without `segment_by`."""
+        return self.segments.labels if self.segments else ()
+
+    @property
     def segment_count(self) -> int:
         """Without `segment_by`, all events are in one segment."""
         return len(self.segments.labels) if self.segments else 1

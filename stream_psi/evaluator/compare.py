@@ -36,7 +36,7 @@ def compare(
         raise ValueError("there are no events to compare")
     tables = {feature.name: _populations(cells, counts) for feature, cells in chosen}
     measured = _measured([feature for feature, _ in chosen], tables, rules)
-    segments = baseline.segments.labels if baseline.segments else ()
+    segments = baseline.segment_labels
     results = []
     for feature, cells in chosen:
         grid_counts = cells.grid(counts) if cells.grid_is_complete(counts) else None
