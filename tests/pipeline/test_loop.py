@@ -1,6 +1,5 @@
 import logging
 import sqlite3
-import tracemalloc
 from bisect import bisect_right
 from collections import Counter
 from contextlib import closing
@@ -12,33 +11,9 @@ from hypothesis import strategies as st
 from stream_psi.consumer.memory import MemoryClient, MemoryTopic
 from stream_psi.errors import ServiceError
 from tests.support.counting import fitted
+from tests.support.loop import DAY_S, EDGES, NUMBERS, rejected
 from tests.support.rig import START_MS, Rig, counts_of, events
 
-YEAR_2099_MS = 4_070_908_800_000
-DAY_S = 86_400
-BY_FIELD = {"time": {"field": "at", "unit": "ms"}}
-
-
-@pytest.fixture
-def rig(tmp_path):
-    return Rig(tmp_path)
-
-
-def rejected(rig):
-    return {reason: count for reason, count in rig.report.throughput.rejected.items() if count}
-
-
-def stored_panes(rig):
-    """Those of the windows and the history."""
-    ids = [series.id for series in rig.monitors[0].window_series(rig.topic.id).values()]
-    with closing(sqlite3.connect(rig.folder / "state.db")) as database:
-        return database.execute(
-            "select count(*) from stream_psi_pane_chunks where series in (?, ?)", ids
-        ).fetchone()[0]
-
-
-EDGES = [10, 20, 30]
-NUMBERS = fitted({"x": range(40), "s": ["u", "v"] * 20}, features={"x": {"edges": EDGES}}, segment_by="s")
 LABELS = ["(-inf, 10)", "[10, 20)", "[20, 30)", "[30, inf)"]
 WINDOWS = [(20, 1), (60, 5), (42, 7)]
 batch = st.tuples(
@@ -83,87 +58,6 @@ def test_every_window_equals_a_plain_recount(tmp_path_factory, steps):
                 assert counts_of(window) == bins
                 segments = {s.segment: s.events for s in window.comparison.features[0].segments if s.events}
                 assert segments == Counter("other" if s == "w" else s for _, s in inside)
-
-
-feature_sets = st.lists(
-    st.sampled_from(["x", "y", "z", "z:moved"]), min_size=1, unique_by=lambda name: name[0]
-)
-
-
-@settings(max_examples=40)
-@given(
-    st.lists(
-        st.tuples(feature_sets, feature_sets, st.lists(st.text("ab", min_size=4, max_size=4))),
-        min_size=1,
-        max_size=5,
-    )
-)
-def test_replicas_count_each_event_once_however_their_features_change(tmp_path_factory, steps):
-    """Two replicas share a state, and each step gives both a new baseline. `z:moved` reads z from the field w."""
-
-    def config(names):
-        fields = {"z": "w"} if "z:moved" in names else {}
-        return {
-            "baseline": fitted({name[0]: ["a", "b"] * 50 for name in names}),
-            "fields": fields,
-            "min_events": 1,
-        }
-
-    rig, sent = Rig(tmp_path_factory.mktemp("rig")), []
-    for first, second, rows in steps:
-        other = rig.new_loop(**config(second))
-        rig.restart(**config(first))
-        for turn, row in enumerate(["abab", *rows[:6]]):
-            sent.append(dict(zip("xyzw", row, strict=True)))
-            rig.send(sent[-1:], partition=turn % 2)
-            (other, rig.loop)[turn % 2].run_once(0)
-        window = rig.settle()
-        assert window.status == "ok"
-        for name in first:
-            assert counts_of(window, name[0]) == Counter(
-                row["w" if name == "z:moved" else name] for row in sent
-            )
-
-
-def test_a_feature_that_kafka_cannot_fill_is_unknown_while_the_others_keep_their_counts(rig):
-    windows = [{"size": "1m", "compare_to": "1m"}]
-    rig.restart(windows=windows)
-    for _ in range(2):
-        rig.send(events(a=100))
-        rig.settle(60)
-    rig.topic.trim(0, keep=0)
-    rig.restart(fitted({"y": ["a", "b"] * 50, "x": ["a", "b"] * 50}), windows=windows, fields={"y": "data.y"})
-    window, scrape = rig.settle(0), rig.scrape()
-    assert (window.status, counts_of(window)) == ("partial", {"a": 100})
-    for metric in ("index", "earlier_index", "p_value"):
-        assert [sample.labels["feature"] for sample in scrape.samples(metric)] == ["x"]
-
-
-def test_the_order_and_spelling_of_where_do_not_restart_the_counts(rig):
-    rig.restart(where={"x": ["a", "b", 7], "error": None})
-    rig.send(events(a=100))
-    rig.settle()
-    rig.topic.trim(0, keep=0)
-    rig.restart(where={"error": [None], "x": ["7.0", "b", "a", "a"]}, fields={"x": "$.x"})
-    window = rig.settle()
-    assert (window.status, counts_of(window)) == ("ok", {"a": 100})
-
-
-def test_density_that_is_turned_on_keeps_the_bins_and_waits_for_a_whole_window(rig):
-    def baseline(**spec):
-        return fitted({"x": range(100)}, features={"x": spec})
-
-    rig.restart(baseline())
-    rig.send([{"x": x} for x in range(100)])
-    rig.settle(30)
-    rig.topic.trim(0, keep=0)
-    rig.restart(baseline(density=True))
-    rig.settle()
-    rig.send([{"x": x} for x in range(100)])
-    [result] = rig.settle().comparison.features
-    assert (result.events, result.density_psi) == (200, None)
-    [result] = rig.settle(35).comparison.features
-    assert (result.events, result.density_psi) == (100, pytest.approx(0, abs=1e-6))
 
 
 def test_the_loop_ends_when_a_newer_release_upgrades_the_state(rig):
@@ -261,90 +155,6 @@ def test_two_writers_on_the_same_partitions_count_each_record_once(rig):
     assert sum(loop.reports[0].throughput.records for loop in loops) == 120
 
 
-def test_wrong_times_are_rejected_and_evict_nothing(rig):
-    rig.restart(**BY_FIELD)
-    rig.send([{"x": "a", "at": rig.now_ms}] * 100)
-    wrong = [YEAR_2099_MS, rig.now_ms * 1000, rig.now_ms + 300_001, rig.now_ms // 1000, -5, None, "soon"]
-    rig.send([{"x": "b", "at": time} for time in wrong] + [{"x": "b"}])
-    rig.topic.send(0, [b'{"x": "b", "at": %d}' % YEAR_2099_MS], YEAR_2099_MS)
-    window = rig.settle(15)
-    assert (window.status, window.end_ms, counts_of(window)) == ("ok", rig.now_ms, {"a": 100})
-    assert rejected(rig) == {"future_time": 3, "old_time": 2, "no_time": 4}
-
-
-def test_a_record_with_no_timestamp_is_rejected(rig):
-    rig.settle()
-    rig.topic.send(0, [b'{"x": "a"}'], -1)
-    rig.settle()
-    assert rejected(rig) == {"no_time": 1}
-
-
-def test_a_cold_start_finds_an_event_at_the_edge_of_max_skew(rig):
-    rig.restart(min_events=1, **BY_FIELD)
-    window_start = rig.now_ms - 60_000
-    rig.send([{"x": "b", "at": window_start - 2000}] * 5, age_s=362)
-    rig.send([{"x": "a", "at": window_start}], age_s=360)
-    window = rig.settle(0)
-    assert (window.status, counts_of(window)) == ("ok", {"a": 1})
-
-
-def test_a_capped_replay_is_partial_until_the_window_has_passed_it(rig):
-    rig.restart(max_replay="30s")
-    rig.send(events(a=100), age_s=45)
-    rig.send(events(b=100))
-    window = rig.settle(0) and rig.settle(6)
-    assert (window.status, window.coverage, counts_of(window)) == ("partial", 0.6, {"b": 100})
-    assert rig.settle(24).status == "ok"
-
-
-@pytest.mark.parametrize("jump_s", [120, 1000 * DAY_S, -120, -7200, -1000 * DAY_S])
-def test_a_jump_of_the_clock_loses_nothing(rig, jump_s):
-    rig.send(events(a=100))
-    rig.settle()
-    rig.send(events(b=100))
-    rig.now_ms += jump_s * 1000
-    assert rig.scrape().status() == "lagging"
-    assert rig.settle(15).comparison is None
-    rig.now_ms -= jump_s * 1000
-    window = rig.settle()
-    assert (window.status, counts_of(window), rejected(rig)) == ("ok", {"a": 100, "b": 100}, {})
-
-
-def test_new_edges_of_the_same_shape_never_read_old_counts(rig):
-    def split_at(edge):
-        return fitted({}, features={"x": {"edges": [edge], "counts": [50, 50]}})
-
-    rig.restart(split_at(5))
-    rig.send([{"x": 7}] * 100)
-    assert counts_of(rig.settle()) == {"[5, inf)": 100}
-    rig.restart(split_at(9))
-    assert counts_of(rig.settle()) == {"(-inf, 9)": 100}
-    rig.topic.trim(0, keep=0)
-    rig.restart(split_at(8))
-    assert rig.settle().events == 0
-    rig.restart(split_at(5))
-    assert counts_of(rig.settle()) == {"[5, inf)": 100}
-
-
-def test_new_thresholds_shares_and_windows_keep_the_counts(rig):
-    rig.send(events(a=80, b=20))
-    assert rig.settle().comparison.features[0].band == "severe"
-    rig.topic.trim(0, keep=0)
-    rig.restart(bands={"moderate": 0.3, "severe": 0.5}, windows=[{"size": "1m"}, {"size": "30s"}])
-    rig.settle()
-    assert [(w.status, w.comparison.features[0].band) for w in rig.report.windows] == [("ok", "moderate")] * 2
-    rig.restart(fitted({"x": ["a"] * 80 + ["b"] * 20}))
-    assert rig.settle().comparison.features[0].psi == 0
-
-
-def test_refitting_categories_in_another_order_keeps_the_counts(rig):
-    rig.send(events(a=20, b=80))
-    rig.settle()
-    rig.topic.trim(0, keep=0)
-    rig.restart(fitted({"x": ["a"] * 20 + ["b"] * 80}))
-    assert rig.settle().comparison.features[0].psi == 0
-
-
 def test_records_deleted_unread_lower_coverage_and_are_counted(rig):
     rig.settle()
     rig.wait(5)
@@ -390,17 +200,6 @@ def test_a_failed_write_is_read_again_and_counted_once(rig, monkeypatch):
     assert (rig.report.problem, rig.report.throughput.records) == (None, 100)
 
 
-def test_expired_panes_are_deleted_and_so_are_those_of_old_bins(rig):
-    rig.restart(NUMBERS, history="0")
-    rig.send(events(a=1))
-    rig.settle()
-    rig.restart(history="0")
-    for _ in range(50):
-        rig.send(events(a=1))
-        rig.settle(20)
-    assert stored_panes(rig) <= 8 + 2, "the hour is kept for alerts, under both bins"
-
-
 def test_a_window_may_be_the_newest_panes_that_hold_enough_events(rig):
     rig.restart(windows=[{"size": "1m", "events": 150}])
     for sent in (events(a=100), events(b=100), events(a=60)):
@@ -420,47 +219,6 @@ def test_a_window_is_compared_with_itself_a_day_earlier(rig):
     scrape = rig.scrape()
     assert scrape.value("index") == pytest.approx(0.878890, abs=1e-6)
     assert [(s.labels["ago"], s.value) for s in scrape.samples("earlier_index")] == [("1d", 0)]
-
-
-def test_old_timestamps_and_a_misnamed_field_are_pointed_out(rig, caplog):
-    rig.settle()
-    rig.send(events(a=100), age_s=3 * DAY_S)
-    rig.settle()
-    assert "72.0 hours old" in caplog.text
-    rig.send([{"y": "a"}] * 100)
-    rig.settle()
-    assert "no event has a value for 'x'" in caplog.text
-
-
-@pytest.mark.parametrize("age_s", [0, 600])
-def test_a_gap_among_late_events_shows_in_the_window_that_they_belong_to(rig, age_s):
-    """They are late either by their time field, or by the first surviving record's timestamp."""
-    settings = {} if age_s else {"delay": "10m", **BY_FIELD}
-    rig.restart(**settings)
-    rig.settle()
-    for sent, stamp_age_s in ((events(a=50), 0), (events(b=1), age_s), (events(b=100), 0)):
-        rig.send([{**event, "at": rig.now_ms - 600_000} for event in sent], age_s=stamp_age_s)
-    rig.topic.trim(0, keep=101)
-    assert rig.settle(2).status == "partial"
-
-
-def test_an_event_from_the_near_future_does_not_keep_the_last_event_fresh(rig):
-    rig.send(events(a=1), age_s=-3000)
-    rig.settle()
-    rig.settle(600)
-    assert rig.report.last_event_ms == START_MS + 1000
-
-
-def test_a_backfill_over_a_year_holds_only_the_cells_that_it_fills(tmp_path):
-    data = {"x": range(1000), "s": list("abcdefghij") * 100}
-    rig = Rig(tmp_path, fitted(data, features={"x": {"density": True}}, segment_by="s"), **BY_FIELD)
-    rig.send([{"x": hour, "s": "a", "at": rig.now_ms - hour * 3_600_000} for hour in range(500)])
-    tracemalloc.start()
-    rig.settle()
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert (rig.report.throughput.counted, stored_panes(rig)) == (500, 501)
-    assert peak < 80e6, "500 whole panes would take 165 MB"
 
 
 def test_events_in_no_known_segment_are_pointed_out(tmp_path, caplog):
