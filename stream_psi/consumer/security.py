@@ -8,6 +8,7 @@ import time
 import urllib.error
 import urllib.request
 from http.client import HTTPException
+from pathlib import Path
 from urllib.parse import quote_plus, urlencode
 
 from pydantic import SecretStr
@@ -29,15 +30,17 @@ def tls_context(tls: Tls | None, section: str = "kafka.tls") -> ssl.SSLContext:
     try:
         context = ssl.create_default_context(cafile=tls.ca_file)
     except OSError as error:
-        raise InputError(f"{section}.ca_file: cannot use {tls.ca_file}: {_pem_fault(error)}.") from None
+        fault = _pem_fault(error, tls.ca_file)
+        raise InputError(f"{section}.ca_file: cannot use {tls.ca_file}: {fault}.") from None
     if tls.cert_file:
         try:
             # Given no password at all, OpenSSL would ask for one on the terminal.
             context.load_cert_chain(tls.cert_file, tls.key_file, revealed(tls.key_password))
         except OSError as error:
+            fault = _pem_fault(error, tls.cert_file, tls.key_file)
             raise InputError(
                 f"{section}: cannot use the certificate {tls.cert_file} with the key "
-                f"{tls.key_file or 'in it'}: {_pem_fault(error)}. Check cert_file, key_file and key_password."
+                f"{tls.key_file or 'in it'}: {fault}. Check cert_file, key_file and key_password."
             ) from None
     return context
 
@@ -52,10 +55,15 @@ def certificate_fault(tls: Tls | None, host: str, port: int) -> str:
     return ""
 
 
-def _pem_fault(error: OSError) -> str | None:
-    if not isinstance(error, ssl.SSLError):
-        return error.strerror
-    return "they are not a pair" if "MISMATCH" in str(error.reason) else "it cannot be read as PEM"
+def _pem_fault(error: OSError, *files: Path | None) -> str | None:
+    # The ssl module may report the errno of an earlier, unrelated call, so the files themselves are asked.
+    try:
+        for file in filter(None, files):
+            file.open("rb").close()
+    except OSError as unreadable:
+        return unreadable.strerror
+    mismatch = isinstance(error, ssl.SSLError) and "MISMATCH" in str(error.reason)
+    return "they are not a pair" if mismatch else "it cannot be read as PEM"
 
 
 class Tokens:
